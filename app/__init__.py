@@ -1,0 +1,1 @@
+"""Approved, at-most-once, verified delivery to Gitea."""

@@ -1,0 +1,1 @@
+"""Declared machines, the coordinator that steps them, and the journal. Knows no forge."""

@@ -1,0 +1,1 @@
+"""The operations: each one intent, one declared machine and one pure verifier."""

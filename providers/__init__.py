@@ -1,0 +1,1 @@
+"""Gitea and Git, each as a Reader that cannot write and a Writer that is good for one call."""

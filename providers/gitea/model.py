@@ -1,0 +1,87 @@
+"""The parts of Gitea's answers that we use. Unknown fields are ignored, because servers add them."""
+
+from typing import Any
+
+import msgspec
+
+Native = dict[str, Any]  # An answer as it came, for the one verifier that compares everything.
+
+
+class Answered(msgspec.Struct, frozen=True):
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__}>"  # Bodies read back from the forge are the private payload's text.
+
+
+class User(Answered, frozen=True):
+    id: int
+    login: str
+
+
+class Server(Answered, frozen=True):
+    version: str
+
+
+class Permissions(Answered, frozen=True):
+    push: bool
+    pull: bool
+
+
+class Repository(Answered, frozen=True):
+    id: int
+    full_name: str
+    default_branch: str
+    archived: bool
+    permissions: Permissions
+    ssh_url: str
+    html_url: str
+    has_pull_requests: bool
+    object_format_name: str = "sha1"
+
+
+class Label(Answered, frozen=True):
+    id: int
+    name: str
+
+
+class End(Answered, frozen=True):
+    """One end of a pull request. `label` keeps the branch's name after the branch is deleted; `ref` does not."""
+
+    label: str
+    ref: str
+    sha: str
+    repo_id: int
+
+
+class Pull(Answered, frozen=True):
+    id: int
+    number: int
+    user: User
+    title: str
+    body: str
+    state: str
+    draft: bool
+    merged: bool
+    is_locked: bool
+    html_url: str
+    head: End
+    base: End
+    merge_base: str
+    merge_commit_sha: str | None
+    labels: tuple[Label, ...] | None
+    assignees: tuple[User, ...] | None
+    requested_reviewers: tuple[User | None, ...] | None
+    content_version: int | None = None
+
+
+class Issue(Answered, frozen=True):
+    id: int
+    number: int
+    title: str
+    body: str
+
+
+class Comment(Answered, frozen=True):
+    id: int
+    user: User
+    body: str
+    html_url: str
