@@ -1,0 +1,1 @@
+"""Correction: one approved edit of our own canonical comment."""
