@@ -1,0 +1,173 @@
+"""The gate itself: text and commits in, findings out. It reads neither the forge nor the checkout."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+
+from onceward.fsm.findings import Finding
+from onceward.fsm.values import Private
+from onceward.operations.gate.consequences import counted, issue_findings, mention_findings
+from onceward.operations.gate.credentials import scrub, spellings
+from onceward.operations.gate.hidden import hides_text
+from onceward.operations.gate.limits import FILE_BYTES_MAX, TEXT_BYTES_MAX, TITLE_CHARACTERS_MAX
+from onceward.operations.gate.protected import DEFAULT_PROTECTED_PATHS, matcher
+from onceward.operations.gate.samples import is_sample
+from onceward.operations.text.references import plain_references, references
+from onceward.providers.ports import Change, Commit, History, LfsPointer
+
+_GRAVEST_FIRST = ("refuse", "review", "note")
+_NOT_MARKDOWN = ("branch", "base", "correlation", "key", "label", "reviewer", "assignee")
+
+
+class CommitLine(Private, frozen=True):
+    oid: str
+    author: str
+    subject: str
+
+
+class FileLine(Private, frozen=True):
+    path: str
+    status: str
+    lines_added: int
+    lines_removed: int
+    size_bytes: int
+
+
+class Reviewed(Private, frozen=True):
+    findings: tuple[Finding, ...]
+    commits: tuple[CommitLine, ...]
+    files: tuple[FileLine, ...]
+    lfs: tuple[LfsPointer, ...]
+    size_bytes: int  # Of every new version of every file, before compression.
+
+
+class Gate:
+    """Reviews what is bound for one repository. Its methods use the processor: call them off the event loop."""
+
+    def __init__(
+        self,
+        repository: str,
+        *,
+        protected_paths: Sequence[str] = DEFAULT_PROTECTED_PATHS,
+        source: int | None = None,
+        credentials: Sequence[str] = (),
+        forge: str | None = None,
+    ) -> None:
+        self._repository, self._source, self._forge = repository, source, forge
+        self._is_protected = matcher(protected_paths)
+        self._credentials = tuple(credentials)
+        self._spellings = [form.encode() for form in spellings(credentials)]
+
+    def __repr__(self) -> str:
+        return f"<Gate for {self._repository}>"
+
+    def review_text(self, name: str, text: str) -> tuple[Finding, ...]:
+        """Review one input. `name`, such as `title` or `body`, says how Gitea reads it and is each finding's path."""
+        if refusal := _malformed(name, text):
+            return (refusal,)
+        findings = list(self._content(text.encode(), name))
+        if name == "title":
+            findings += issue_findings(plain_references(text, forge=self._forge), name, self._repository, self._source)
+        elif name not in _NOT_MARKDOWN:
+            found = references(text, forge=self._forge)
+            findings += [*issue_findings(found, name, self._repository, self._source), *mention_findings(found, name)]
+            if "\n" not in text.strip() and text.count("\\n") > 1:
+                message = r"It is one line with \n in it, which Gitea shows as typed. Pass a file to get line breaks."
+                findings.append(Finding("literal-newlines", "note", message, name))
+        return _in_order(findings)
+
+    def review_commits(self, history: History, progress: Callable[[int], None] | None = None) -> Reviewed:
+        """Review each commit's message and added lines, one file at a time. `progress` gets the commits done."""
+        findings: set[Finding] = set()
+        commits: list[CommitLine] = []
+        files: dict[str, FileLine] = {}
+        lfs: dict[LfsPointer, None] = {}
+        binaries: set[str] = set()
+        size_bytes = 0
+        for commit, changes in history:
+            findings.update(self._message(commit))
+            for change in changes:
+                findings.update(self._change(change, commit))
+                files[change.path] = _merged(files.get(change.path), change)
+                if change.status != "deleted":
+                    size_bytes += change.size_bytes
+                    if change.binary:
+                        binaries.add(change.path)
+                    if change.lfs:
+                        lfs[change.lfs] = None
+            commits.append(CommitLine(commit.oid, commit.author, commit.message.strip().partition("\n")[0].strip()))
+            if progress:
+                progress(len(commits))
+        if binaries:
+            message = f"No search for secrets in {counted(len(binaries), 'binary file')}."
+            findings.add(Finding("binary-files", "note", message))
+        lines = tuple(files[path] for path in sorted(files))
+        return Reviewed(_in_order(findings), tuple(commits), lines, tuple(lfs), size_bytes)
+
+    def _message(self, commit: Commit) -> Iterator[Finding]:
+        path = f"commit-{commit.oid[:10]}"
+        yield from self._content(f"{commit.message}\n{commit.author}".encode(errors="replace"), path)
+        found = plain_references(commit.message, forge=self._forge)
+        yield from issue_findings(found, path, self._repository, self._source)
+
+    def _change(self, change: Change, commit: Commit) -> Iterator[Finding]:
+        path = change.path
+        if self._is_protected(path):
+            yield Finding("protected-path", "review", "A protected path changes.", self._public(path))
+        if change.status == "deleted":
+            return
+        if change.size_bytes > FILE_BYTES_MAX:
+            message = f"The file is over {FILE_BYTES_MAX >> 20} MiB, and every clone will keep it. Consider Git LFS."
+            yield Finding("large-file", "review", message, self._public(path))
+        yield from self._content(change.added_text + b"\n" + path.encode(errors="replace"), path, commit)
+
+    def _content(self, content: bytes, path: str, commit: Commit | None = None) -> Iterator[Finding]:
+        from onceward.operations.gate.secrets import find_secrets  # RE2 is not needed to print help or a receipt.
+
+        where = f" in commit {commit.oid[:10]}" if commit else ""
+        if any(form in content for form in self._spellings):
+            message = f"It holds a credential that is in use{where}. Take it out, and replace the credential."
+            yield Finding("credential", "refuse", message, self._public(path))
+            return
+        for rule, line in find_secrets(content, path):
+            place = f"added line {line}{where}" if commit else f"line {line}"
+            if commit and is_sample(rule, path):
+                message = f"Taken for a test's or a manual's sample: {rule}, {place}."
+                yield Finding("sample-secret", "note", message, self._public(path))
+            else:
+                yield Finding("secret", "review", f"Looks like a secret: {rule}, {place}.", self._public(path))
+        if hides_text(content):
+            message = f"Invisible characters hide or reorder text{where}."
+            yield Finding("hidden-text", "review", message, self._public(path))
+
+    def _public(self, path: str) -> str:
+        return scrub(path, self._credentials)
+
+
+def _malformed(name: str, text: str) -> Finding | None:
+    if name == "title" and len(text) > TITLE_CHARACTERS_MAX:
+        message = f"The title has {len(text)} characters, and Gitea keeps {TITLE_CHARACTERS_MAX}. Shorten it."
+        return Finding("too_large", "refuse", message, name)
+    try:
+        too_large = len(text) > TEXT_BYTES_MAX or len(text.encode()) > TEXT_BYTES_MAX
+    except UnicodeEncodeError:
+        return Finding("invalid_text", "refuse", f"The {name} is not valid Unicode. Save it as UTF-8.", name)
+    if too_large:
+        message = f"The {name} is over the limit of {TEXT_BYTES_MAX:,} bytes. Shorten it, or link to the rest."
+        return Finding("too_large", "refuse", message, name)
+    if name == "title" and len(text.strip().splitlines()) != 1:
+        return Finding("invalid_title", "refuse", "The title must be one line, and not empty.", name)
+    return None
+
+
+def _merged(earlier: FileLine | None, change: Change) -> FileLine:
+    if earlier is None:
+        return FileLine(change.path, change.status, change.lines_added, change.lines_removed, change.size_bytes)
+    if change.status == "deleted":
+        status = "deleted"
+    else:
+        status = "added" if earlier.status == "added" else "modified"
+    added, removed = earlier.lines_added + change.lines_added, earlier.lines_removed + change.lines_removed
+    return FileLine(change.path, status, added, removed, change.size_bytes)
+
+
+def _in_order(findings: Iterable[Finding]) -> tuple[Finding, ...]:
+    return tuple(sorted(findings, key=lambda f: (_GRAVEST_FIRST.index(f.severity), f.code, f.path or "", f.message)))
