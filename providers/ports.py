@@ -51,6 +51,7 @@ class Change(Private, frozen=True):
     lines_added: int
     lines_removed: int
     lfs: LfsPointer | None = None
+    unread: bool = False  # Too large to read, so it may hold text that `added_text` does not show.
 
 
 class Commit(Private, frozen=True):
@@ -71,6 +72,9 @@ class RefUpdate(Record, frozen=True):
 
 class PushLine(Protocol):
     """A push that has connected and waits, with nothing sent, for its permit."""
+
+    async def ready(self) -> None:
+        """Wait until it is connected and signed in. Raises `Refusal` if it cannot be."""
 
     async def send(self, permit: Permit, old: str | None) -> Answer:
         """Move the branch only if it is at `old` (`None`: absent)."""

@@ -1,0 +1,119 @@
+"""Talking Git to one URL on the forge, whatever the user's configuration says."""
+
+import re
+import tempfile
+import urllib.request
+from typing import Any
+from urllib.parse import urlsplit
+
+import pygit2
+from pygit2.enums import ConfigLevel, CredentialType
+
+from onceward.fsm.errors import Refusal
+
+DETAIL_CHARS_MAX = 600
+_ALIAS = "onceward-forge:"
+_REDIRECT_NONE = 1  # GIT_REMOTE_REDIRECT_NONE in git2/remote.h, which pygit2 does not export.
+
+
+class Endpoint:
+    """One repository on the forge, and the token that is for it alone."""
+
+    def __init__(self, url: str, token: str | None, timeout_s: float) -> None:
+        self.url, self.token, self._timeout_s = url, token, timeout_s
+
+    def remote(self, repo: pygit2.Repository) -> pygit2.Remote:
+        # These are process-wide, and read as each connection opens. Without them a stalled server holds the thread.
+        pygit2.settings.server_timeout = pygit2.settings.server_connect_timeout = max(1, int(self._timeout_s * 1000))
+        # libgit2 applies `insteadOf` to every URL, but only once. So ask for an alias that a rule of our own, seen
+        # by this handle only, rewrites to the forge: the user's rules then have nothing to match.
+        with tempfile.NamedTemporaryFile(prefix="onceward-") as file:
+            rules = pygit2.Config(file.name)
+            rules[f"url.{self.url}.insteadOf"] = rules[f"url.{self.url}.pushInsteadOf"] = _ALIAS
+            repo.config.add_file(file.name, ConfigLevel.APP)
+            remote = repo.remotes.create_anonymous(_ALIAS)
+        if remote.url != self.url or remote.push_url not in (None, self.url):
+            raise Refusal("remote_mismatch", f"Git's configuration diverts {self.url}. Remove that `insteadOf` rule.")
+        return remote
+
+    @property
+    def proxy(self) -> str | None:
+        """Chosen as aiohttp chooses it, so that Git and the API take the same way."""
+        parts = urlsplit(self.url)
+        return (
+            None if urllib.request.proxy_bypass(parts.hostname or "") else urllib.request.getproxies().get(parts.scheme)
+        )
+
+    def scrub(self, text: str) -> str:
+        """The server's or libgit2's words, fit for a public record."""
+        text = " ".join("".join(char for char in text if char.isprintable() or char.isspace()).split())
+        text = text.replace(self.token, "[token]") if self.token else text
+        return text if len(text) <= DETAIL_CHARS_MAX else text[: DETAIL_CHARS_MAX - 1] + "…"
+
+    def refusal(self, error: Exception) -> Refusal:
+        """Why a connection failed."""
+        if isinstance(error, Refusal):
+            return error
+        status = status_of(error)
+        if status == 401:
+            return _rejected(self.url)
+        if status == 403:
+            return Refusal(
+                "not_permitted",
+                f"The forge refused Git access to {self.url} (403). To push, the token needs the write:repository "
+                "scope, its account needs write access, and the repository must not be archived or a mirror.",
+            )
+        if status == 404:
+            return Refusal("repository_missing", f"The forge has no {self.url} that this token can see. Check both.")
+        if "redirect" in str(error):
+            return moved(self.url)
+        return Refusal(
+            "forge_unreachable",
+            f"Git could not talk to {self.url}: {self.scrub(str(error))}. "
+            "Check the network, the proxy variables and SSL_CERT_FILE, then try again.",
+        )
+
+
+class Callbacks(pygit2.RemoteCallbacks):
+    """Gives the token once, and only to the endpoint's own URL."""
+
+    def __init__(self, endpoint: Endpoint) -> None:
+        super().__init__()
+        self.endpoint = endpoint
+        self.signed_in = False
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        # pygit2 hands over libgit2's options here, and has no argument for this one. It stops redirects to other
+        # hosts; those within the host show in the URL that credentials are asked for.
+        if name in ("push_options", "fetch_options"):
+            value.follow_redirects = _REDIRECT_NONE
+        super().__setattr__(name, value)
+
+    def credentials(self, url: str, username_from_url: str | None, allowed_types: CredentialType) -> pygit2.UserPass:
+        if url != self.endpoint.url:
+            raise moved(self.endpoint.url)
+        if self.endpoint.token is None:
+            raise Refusal("credential_missing", f"{url} needs a token. Set GITEA_TOKEN, then resume.")
+        if self.signed_in:
+            raise _rejected(url)
+        self.signed_in = True
+        return pygit2.UserPass("onceward", self.endpoint.token)  # Gitea knows the account from the token.
+
+
+def status_of(error: Exception) -> int | None:
+    """The HTTP status behind an error, which libgit2 gives only in words."""
+    if str(error) == "unexpected authentication failure":
+        return 401
+    found = re.fullmatch(r"unexpected http status code: (\d{3})", str(error))
+    return int(found[1]) if found else None
+
+
+def moved(url: str) -> Refusal:
+    return Refusal(
+        "repository_moved",
+        f"{url} redirects elsewhere, so the repository was renamed or moved. Point the remote at its new place.",
+    )
+
+
+def _rejected(url: str) -> Refusal:
+    return Refusal("credential_rejected", f"The forge rejected the token for {url}. Renew GITEA_TOKEN, then resume.")
