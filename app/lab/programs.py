@@ -13,9 +13,9 @@ from onceward.fsm.errors import UsageError
 
 # Program: the conda-forge package that has it.
 PACKAGES = {
-    "gitea": "gitea==1.25.5",
-    "git-lfs": "git-lfs==3.*",
-    "initdb": "postgresql==17.*",
+    "gitea": "gitea=1.25.5",
+    "git-lfs": "git-lfs=3",
+    "initdb": "postgresql=17",
     "tea": "tea",
 }
 
@@ -32,7 +32,7 @@ def find(name: str) -> Path:
     if chosen:
         raise UsageError("program_missing", f"{variable} is {chosen!r}, which is not a program. Correct or unset it.")
 
-    prefix = platformdirs.user_cache_path("onceward") / "programs" / PACKAGES[name].replace("==", "-").rstrip(".*")
+    prefix = platformdirs.user_cache_path("onceward") / "programs" / PACKAGES[name].replace("=", "-")
     prefix.mkdir(parents=True, exist_ok=True)
     complete = prefix / ".complete"  # An interrupted install can leave the program without its libraries.
     with (prefix / ".lock").open("w") as lock:
