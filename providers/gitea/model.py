@@ -1,6 +1,6 @@
 """The parts of Gitea's answers that we use. Unknown fields are ignored, because servers add them."""
 
-from typing import Any
+from typing import Annotated, Any
 
 import msgspec
 
@@ -36,6 +36,7 @@ class Repository(Answered, frozen=True):
     html_url: str
     has_pull_requests: bool
     object_format_name: str = "sha1"
+    empty: bool = False
 
 
 class Label(Answered, frozen=True):
@@ -85,3 +86,26 @@ class Comment(Answered, frozen=True):
     user: User
     body: str
     html_url: str
+
+
+class GitObject(Answered, frozen=True):
+    sha: Annotated[str, msgspec.Meta(pattern=r"\A([0-9a-f]{40}|[0-9a-f]{64})\Z")]
+
+
+class Ref(Answered, frozen=True):
+    ref: str
+    object: GitObject
+
+
+class ApiSettings(Answered, frozen=True):
+    max_response_items: Annotated[int, msgspec.Meta(gt=0)]
+
+
+class LfsObject(Answered, frozen=True):
+    oid: str
+    size: int
+    error: Native | None = None
+
+
+class LfsBatch(Answered, frozen=True):
+    objects: tuple[LfsObject, ...]
