@@ -31,7 +31,7 @@ def entries(value: object) -> list[Any]:
 def instant(value: object) -> datetime | None:
     """An RFC 3339 timestamp with its zone, or None."""
     try:
-        return msgspec.convert(value, _Instant)  # type: ignore[no-any-return]
+        return msgspec.convert(value, _Instant)
     except (msgspec.ValidationError, UnicodeError):
         return None
 

@@ -15,8 +15,9 @@ def required_profile(intent: Intent, before: Readback) -> str | None:
         return STRICT  # Gitea records no reference from a pull request to itself.
     recorded = [at(event, "ref_action") for event in entries(before.source_timeline) if refers_to_us(intent, event)]
     live = any(action != "neutered" for action in recorded)
-    if wanted := _actions(intent, intent.new_body):
-        return REFERENCE_KEPT if live and wanted == _actions(intent, intent.old_body) else None
+    forge = str(at(before.pull, "html_url")).rsplit("/", 4)[0]  # All before /owner/name/pulls/N.
+    if wanted := _actions(intent, intent.new_body, forge):
+        return REFERENCE_KEPT if live and wanted == _actions(intent, intent.old_body, forge) else None
     if live:
         return REFERENCE_NEUTRALIZATION if recorded == ["none"] else None
     return REFERENCE_KEPT if recorded else STRICT  # A neutered event has a live copy too.
@@ -41,11 +42,11 @@ def refers_to_us(intent: Intent, event: object) -> bool:
     )
 
 
-def _actions(intent: Intent, body: str) -> set[str]:
+def _actions(intent: Intent, body: str, forge: str) -> set[str]:
     """How `body` refers to the source. Gitea records one event for each issue, and a keyword outranks a plain link."""
     actions: set[str] = {
         ref.action
-        for ref in references(body).issues
+        for ref in references(body, forge=forge).issues
         if ref.number == intent.source and (ref.repository or intent.repository).lower() == intent.repository.lower()
     }
     return actions - {"none"} or actions

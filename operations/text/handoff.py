@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from onceward.fsm.errors import Refusal, UsageError
 from onceward.fsm.values import Private, digest
 from onceward.operations.text.lines import unified
-from onceward.operations.text.references import references
+from onceward.operations.text.references import References, references
 from onceward.providers.gitea.model import Comment
 
 DEFAULT_LABELS = ("Status", "Head", "Evidence")
@@ -25,6 +25,8 @@ _CORRELATION = rf"[A-Za-z0-9][A-Za-z0-9._:/-]{{0,{CORRELATION_CHARS_MAX - 1}}}"
 # With these a label could end its own emphasis, become markup or a reference, or be ambiguous in OLD=NEW.
 _NOT_IN_LABELS = "*`\\<>[]&#!@:="
 _ANY_MARKER = re.compile(r"<!-- onceward:handoff (?:[^\r\n]*? )?correlation=(\S+)")
+_URL = re.compile(r"://[^\s<>()]+")
+_ISSUE_PATH = re.compile(r"/(?:issues|pulls)/[0-9]+")
 _FIELDS = re.compile(
     rf"""
     <!--\ onceward:handoff\ v1\ correlation=(?P<correlation>{_CORRELATION})\ -->(?P<eol>\r?\n)
@@ -126,9 +128,7 @@ def migrate(body: str, migration: Migration) -> str:
         new = replace(new, source_linked=False)
     if migration.note is not None and unified(migration.note) != unified(old.note):
         new = replace(new, note=migration.note)
-        # Read each note in its place: under a list, an indented line is prose and not code.
-        was, now = (references(render(replace(old, source_linked=False, note=n))) for n in (old.note, new.note))
-        if (was.issues, was.mentions) != (now.issues, now.mentions):
+        if _reach(new) != _reach(old):
             raise _invalid(
                 "The new note changes what the comment references or whom it mentions. "
                 "Keep those as they are, or post a new comment with another --correlation."
@@ -195,6 +195,16 @@ def _relabelled(labels: tuple[str, str, str], pairs: Sequence[tuple[str, str]]) 
     except UsageError as error:
         raise _invalid(error.message) from None
     return status, head, evidence
+
+
+def _reach(handoff: Handoff) -> tuple[References, set[str]]:
+    """What the comment refers to apart from its source, and the issue links in its note.
+
+    The note is read in its place, because under a list an indented line is prose and not code. Links are compared
+    with their host, because a plan does not know which host is the forge.
+    """
+    links = {url[: path.end()].lower() for url in _URL.findall(handoff.note) if (path := _ISSUE_PATH.search(url))}
+    return references(render(replace(handoff, source_linked=False))), links
 
 
 def _is_plain(text: str, chars_max: int, forbidden: str) -> bool:
