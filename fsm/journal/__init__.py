@@ -1,0 +1,1 @@
+"""The journal: its logic, written once in portable SQL, and the stores that run it."""

@@ -1,0 +1,91 @@
+"""The life cycle that all operations share, declared once. Each operation fills in its own guards."""
+
+from collections.abc import Sequence
+
+from onceward.fsm import actions as do
+from onceward.fsm import guards as g
+from onceward.fsm.machine import Guard, Machine, Row
+from onceward.fsm.states import State as S
+from onceward.fsm.states import Trigger as T
+
+Guards = tuple[Guard, ...]
+
+
+def lifecycle(
+    name: str,
+    version: int,
+    *,
+    identity: Guards,
+    already_so: Guard,
+    admission: Guards,
+    preflight: Guards,
+    routes: Sequence[Guards] = ((),),
+    at_attempt: Guards = (),
+) -> Machine:
+    """Build an operation's machine.
+
+    identity:   who and where we are. Even `unchanged` needs these.
+    already_so: the forge holds the result, so there is nothing to send.
+    admission:  checked at review, so that nobody approves a sure refusal, and again at preflight.
+    preflight:  checked only then, because an earlier operation or the approver must act first.
+    routes:     alternative ways through preflight, of which one must hold.
+    at_attempt: checked once more in the transaction that spends the attempt.
+    """
+    read = (g.delegation_covers_it, g.forge_was_read, *identity, g.target_is_free)
+    reviewed = (g.plan_was_made, g.input_gate_refuses_nothing, *read)
+    needless = (*reviewed, already_so)
+    admitted = (*reviewed, g.result_is_not_replaced, *admission)
+    adopted = (g.delegation_covers_it, g.result_is_not_replaced)
+    approved = (
+        *adopted,
+        g.approval_is_for_this_intent,
+        g.approval_is_current,
+        g.approver_may_approve_it,
+        g.review_findings_are_allowed,
+        g.rule_names_each_caution,
+    )
+    fresh = (*read, g.predecessor_succeeded)
+    cleared = (*fresh, g.result_is_not_replaced, *admission, *preflight)
+    spendable = (g.lease_is_held, g.approval_still_holds, *adopted, g.target_is_free, *at_attempt)
+    proven = (g.write_may_have_left, g.forge_was_read, g.readback_verifies)
+    always = otherwise = ()
+
+    return Machine(name, version, [
+        #   source               trigger      guards                       target               records
+        Row(S.SUBMITTED,         T.REVIEW,    needless,                    S.UNCHANGED,         do.record_place),
+        Row(S.SUBMITTED,         T.REVIEW,    admitted,                    S.AWAITING_APPROVAL, do.nothing),
+        Row(S.SUBMITTED,         T.REVIEW,    otherwise,                   S.BLOCKED,           do.record_cause),
+
+        Row(S.AWAITING_APPROVAL, T.APPROVE,   approved,                    S.APPROVED,          do.record_approval),
+        Row(S.AWAITING_APPROVAL, T.APPROVE,   (g.adoption_has_lapsed,),    S.BLOCKED,           do.record_cause),
+        Row(S.AWAITING_APPROVAL, T.DENY,      always,                      S.DENIED,            do.record_cause),
+        Row(S.AWAITING_APPROVAL, T.WITHDRAW,  always,                      S.BLOCKED,           do.record_cause),
+
+        Row(S.APPROVED,          T.PREFLIGHT, (g.approval_has_lapsed,),    S.AWAITING_APPROVAL, do.drop_approval),
+        Row(S.APPROVED,          T.PREFLIGHT, (*fresh, already_so),        S.UNCHANGED,         do.record_place),
+        *(Row(S.APPROVED,        T.PREFLIGHT, (*cleared, *route),          S.PREFLIGHTED,       do.nothing)
+          for route in routes),
+        Row(S.APPROVED,          T.PREFLIGHT, otherwise,                   S.BLOCKED,           do.record_cause),
+        Row(S.APPROVED,          T.DENY,      always,                      S.DENIED,            do.record_cause),
+        Row(S.APPROVED,          T.WITHDRAW,  always,                      S.BLOCKED,           do.record_cause),
+
+        Row(S.BLOCKED,           T.RESUME,    (g.cause_can_pass,),         S.SUBMITTED,         do.clear_cause),
+
+        Row(S.PREFLIGHTED,       T.SPEND,     spendable,                   S.ATTEMPT_CONSUMED,  do.spend_attempt),
+        Row(S.PREFLIGHTED,       T.SPEND,     otherwise,                   S.APPROVED,          do.nothing),
+
+        Row(S.ATTEMPT_CONSUMED,  T.ANSWER,    (g.write_was_acknowledged,), S.VERIFYING,         do.record_answer),
+        Row(S.ATTEMPT_CONSUMED,  T.ANSWER,    otherwise,                   S.RECONCILING,       do.record_answer),
+        Row(S.ATTEMPT_CONSUMED,  T.SUPERSEDE, always,                      S.PARTIAL,           do.record_successor),
+
+        Row(S.VERIFYING,         T.READ_BACK, proven,                      S.VERIFIED,          do.record_success),
+        Row(S.VERIFYING,         T.READ_BACK, otherwise,                   S.PARTIAL,           do.record_partial),
+        Row(S.VERIFYING,         T.SUPERSEDE, always,                      S.PARTIAL,           do.record_successor),
+
+        Row(S.RECONCILING,       T.READ_BACK, proven,                      S.VERIFIED,          do.record_success),
+        Row(S.RECONCILING,       T.READ_BACK, otherwise,                   S.PARTIAL,           do.record_partial),
+        Row(S.RECONCILING,       T.SUPERSEDE, always,                      S.PARTIAL,           do.record_successor),
+
+        Row(S.PARTIAL,           T.RECONCILE, (g.outcome_is_not_final,),   S.RECONCILING,       do.nothing),
+        Row(S.PARTIAL,           T.SUPERSEDE, always,                      S.PARTIAL,           do.record_successor),
+    ])  # fmt: skip
