@@ -1,15 +1,24 @@
-"""Talking Git to one URL on the forge, whatever the user's configuration says."""
+"""Talking Git to one URL on the forge, whatever the user's configuration says.
 
+libgit2 obeys `insteadOf` rules, and its fetch follows tags and rewrites FETCH_HEAD and the list of shallow commits.
+So it runs in a throwaway repository that shares only the object folder with the real one.
+"""
+
+import contextlib
 import re
+import shutil
 import tempfile
 import urllib.request
+from collections.abc import Iterable, Iterator
+from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
 import pygit2
-from pygit2.enums import ConfigLevel, CredentialType
+from pygit2.enums import CredentialType
 
 from onceward.fsm.errors import Refusal
+from onceward.providers.git.store import common_folder, opened
 
 DETAIL_CHARS_MAX = 600
 _ALIAS = "onceward-forge:"
@@ -22,16 +31,14 @@ class Endpoint:
     def __init__(self, url: str, token: str | None, timeout_s: float) -> None:
         self.url, self.token, self._timeout_s = url, token, timeout_s
 
-    def remote(self, repo: pygit2.Repository) -> pygit2.Remote:
+    def remote(self, scratch: pygit2.Repository) -> pygit2.Remote:
+        """`scratch` is a `stand_in`."""
         # These are process-wide, and read as each connection opens. Without them a stalled server holds the thread.
         pygit2.settings.server_timeout = pygit2.settings.server_connect_timeout = max(1, int(self._timeout_s * 1000))
-        # libgit2 applies `insteadOf` to every URL, but only once. So ask for an alias that a rule of our own, seen
-        # by this handle only, rewrites to the forge: the user's rules then have nothing to match.
-        with tempfile.NamedTemporaryFile(prefix="onceward-") as file:
-            rules = pygit2.Config(file.name)
-            rules[f"url.{self.url}.insteadOf"] = rules[f"url.{self.url}.pushInsteadOf"] = _ALIAS
-            repo.config.add_file(file.name, ConfigLevel.APP)
-            remote = repo.remotes.create_anonymous(_ALIAS)
+        # The user's global `insteadOf` rules still apply, but a URL is rewritten only once. So ask for an alias that
+        # a rule of our own rewrites to the forge: theirs then have nothing to match.
+        scratch.config[f"url.{self.url}.insteadOf"] = _ALIAS
+        remote = scratch.remotes.create_anonymous(_ALIAS)
         if remote.url != self.url or remote.push_url not in (None, self.url):
             raise Refusal("remote_mismatch", f"Git's configuration diverts {self.url}. Remove that `insteadOf` rule.")
         return remote
@@ -98,6 +105,24 @@ class Callbacks(pygit2.RemoteCallbacks):
             raise _rejected(url)
         self.signed_in = True
         return pygit2.UserPass("onceward", self.endpoint.token)  # Gitea knows the account from the token.
+
+
+@contextlib.contextmanager
+def stand_in(repo: pygit2.Repository, tips: Iterable[pygit2.Oid] = ()) -> Iterator[pygit2.Repository]:
+    """`tips` tell the forge what is here already, so that a fetch brings only the rest."""
+    real = common_folder(repo)
+    with tempfile.TemporaryDirectory(prefix="onceward-") as name:
+        folder = Path(name)
+        (folder / "refs").mkdir()
+        (folder / "objects").symlink_to(real / "objects")
+        (folder / "HEAD").write_text("ref: refs/heads/none\n")
+        (folder / "config").write_text("[core]\nbare = true\n")
+        known = sorted({str(oid) for oid in tips if oid in repo.odb})
+        (folder / "packed-refs").write_text("".join(f"{oid} refs/known/{oid}\n" for oid in known))
+        if repo.is_shallow:
+            shutil.copy(real / "shallow", folder)
+        with opened(folder) as scratch:
+            yield scratch
 
 
 def status_of(error: Exception) -> int | None:

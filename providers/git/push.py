@@ -11,7 +11,7 @@ from pygit2.remotes import PushUpdate
 from onceward.fsm.attempts import Answer, Permit
 from onceward.fsm.errors import Refusal
 from onceward.providers.git.history import load_commit
-from onceward.providers.git.network import Callbacks, Endpoint, status_of
+from onceward.providers.git.network import Callbacks, Endpoint, stand_in, status_of
 from onceward.providers.git.store import NO_COMMIT, opened, promise, start
 from onceward.providers.ports import RefUpdate
 
@@ -105,12 +105,12 @@ class _Connection(Callbacks):
 
     def _push(self, path: str | Path, update: RefUpdate) -> Answer:
         try:
-            with opened(path) as repo:
+            with opened(path) as repo, stand_in(repo) as scratch:
                 load_commit(repo, update.commit)
                 # Forced, because the check in `push_negotiation` is stricter, and the server repeats it under its lock.
                 refspec = f"+{update.commit}:refs/heads/{update.branch}"
                 try:
-                    self.endpoint.remote(repo).push([refspec], callbacks=self, proxy=self.endpoint.proxy)
+                    self.endpoint.remote(scratch).push([refspec], callbacks=self, proxy=self.endpoint.proxy)
                 except Exception as error:
                     return self._failed(error)
         except Refusal as refusal:
