@@ -21,7 +21,7 @@ _DIGEST_BYTES = hashlib.sha256().digest_size
 class Rule(Record, frozen=True, array_like=True):
     name: str
     keywords: bytes  # A pattern of plain words, one of which every match contains. Empty if none is known.
-    patterns: tuple[bytes, ...]  # All of these match a text in which the rule finds something.
+    patterns: tuple[bytes, ...]  # The secret's own, then those of the parts that must come with it.
     path: str | None  # The rule applies only to paths that match.
     definition: bytes  # A compressed rule file that holds this rule and those it depends on.
 

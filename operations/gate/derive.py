@@ -36,11 +36,17 @@ def _rule(detail: dict[str, Any], details: dict[str, dict[str, Any]]) -> Rule:
     ]
     return Rule(
         name=re.split("[./]", detail["id"].replace("veles.secrets", "veles"))[1],
-        keywords="|".join(map(re.escape, sorted(words))).encode(),
-        patterns=tuple(filter(accepts, map(str.encode, needed))),
+        keywords=_any_of(words),
+        patterns=tuple(
+            each.encode() if accepts(each.encode()) else b"(?i)" + _any_of(keywords(each)) for each in needed
+        ),
         path=detail["path"],
         definition=zlib.compress(msgspec.json.encode({"rules": rules})),
     )
+
+
+def _any_of(words: Words) -> bytes:
+    return "|".join(map(re.escape, sorted(words))).encode()
 
 
 def keywords(pattern: str) -> Words:

@@ -11,15 +11,18 @@ _INVISIBLE_RUN = "[\u200b-\u200d\u2060-\u2064\ufeff\ufe00-\ufe0f\U000e0100-\U000
 _RIGHT_TO_LEFT_CONTROL = "[\u202b\u202e\u2067]"
 _RIGHT_TO_LEFT_LETTER = "[\u0590-\u08ff\ufb1d-\ufdff\ufe70-\ufefc\U00010800-\U00010fff\U0001e800-\U0001efff]"
 _REVERSED_LATIN = "\u202e[^\u202c\u202e\nA-Za-z]*+[A-Za-z]"
+_TRANSLATIONS = (".po", ".ftl", ".xlf", ".xliff")  # Their controls act on text that is filled in later.
 # How the UTF-8 of each of those invisible characters begins.
 _LEADS = rb"\xe2\x80[\x8b-\x8d\xab\xae]|\xe2\x81[\xa0-\xa7]|\xef\xb8|\xef\xbb\xbf|\xf3\xa0"
 
 
-def hides_text(content: bytes) -> bool:
+def hides_text(content: bytes, path: str) -> bool:
     if content.isascii() or not re.search(_LEADS, content):
         return False
     text = re.sub(_SUBDIVISION_FLAG, "", content.decode(errors="replace"))
     if re.search(f"{_TAGS}|{_INVISIBLE_RUN}|{_REVERSED_LATIN}", text):
         return True
+    if path.endswith(_TRANSLATIONS):
+        return False
     turned = filter(re.compile(_RIGHT_TO_LEFT_CONTROL).search, text.split("\n"))
     return any(not re.search(_RIGHT_TO_LEFT_LETTER, line) for line in turned)

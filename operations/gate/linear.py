@@ -1,24 +1,29 @@
 """Matching on bytes with RE2, whose time is linear in the text whatever the pattern."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Iterator, Sequence
 from functools import cache
+from typing import Any
 
 import re2  # type: ignore[import-untyped]
 
 _OPTIONS = re2.Options()
 _OPTIONS.encoding = re2.Options.Encoding.LATIN1
 _OPTIONS.log_errors = False
+_OPTIONS.never_capture = True
 
 
 @cache
-def searcher(pattern: bytes) -> Callable[[bytes], object]:
-    search: Callable[[bytes], object] = re2.compile(pattern, _OPTIONS).search
-    return search
+def _compiled(pattern: bytes) -> Any:
+    return re2.compile(pattern, _OPTIONS)
+
+
+def spans(pattern: bytes, text: bytes) -> Iterator[tuple[int, int]]:
+    return (match.span() for match in _compiled(pattern).finditer(text))
 
 
 def accepts(pattern: bytes) -> bool:
     try:
-        searcher(pattern)
+        _compiled(pattern)
     except re2.error:
         return False
     return True

@@ -9,7 +9,6 @@ from onceward.operations.gate.credentials import scrub, spellings
 from onceward.operations.gate.hidden import hides_text
 from onceward.operations.gate.limits import FILE_BYTES_MAX, TEXT_BYTES_MAX, TITLE_CHARACTERS_MAX
 from onceward.operations.gate.protected import DEFAULT_PROTECTED_PATHS, matcher
-from onceward.operations.gate.samples import is_sample
 from onceward.operations.text.references import plain_references, references
 from onceward.providers.ports import Change, Commit, History, LfsPointer
 
@@ -89,7 +88,7 @@ class Gate:
                 files[change.path] = _merged(files.get(change.path), change)
                 if change.status != "deleted":
                     size_bytes += change.size_bytes
-                    if change.binary:
+                    if change.binary and not change.unread:
                         binaries.add(change.path)
                     if change.lfs:
                         lfs[change.lfs] = None
@@ -114,6 +113,9 @@ class Gate:
             yield Finding("protected-path", "review", "A protected path changes.", self._public(path))
         if change.status == "deleted":
             return
+        if change.unread:
+            message = "The file is too large to search for secrets. Check it by other means."
+            yield Finding("unscanned", "review", message, self._public(path))
         if change.size_bytes > FILE_BYTES_MAX:
             message = f"The file is over {FILE_BYTES_MAX >> 20} MiB, and every clone will keep it. Consider Git LFS."
             yield Finding("large-file", "review", message, self._public(path))
@@ -127,14 +129,14 @@ class Gate:
             message = f"It holds a credential that is in use{where}. Take it out, and replace the credential."
             yield Finding("credential", "refuse", message, self._public(path))
             return
-        for rule, line in find_secrets(content, path):
+        for rule, line, sample in find_secrets(content, path):
             place = f"added line {line}{where}" if commit else f"line {line}"
-            if commit and is_sample(rule, path):
+            if sample:
                 message = f"Taken for a test's or a manual's sample: {rule}, {place}."
                 yield Finding("sample-secret", "note", message, self._public(path))
             else:
                 yield Finding("secret", "review", f"Looks like a secret: {rule}, {place}.", self._public(path))
-        if hides_text(content):
+        if hides_text(content, path):
             message = f"Invisible characters hide or reorder text{where}."
             yield Finding("hidden-text", "review", message, self._public(path))
 
@@ -161,10 +163,8 @@ def _malformed(name: str, text: str) -> Finding | None:
 def _merged(earlier: FileLine | None, change: Change) -> FileLine:
     if earlier is None:
         return FileLine(change.path, change.status, change.lines_added, change.lines_removed, change.size_bytes)
-    if change.status == "deleted":
-        status = "deleted"
-    else:
-        status = "added" if earlier.status == "added" else "modified"
+    kept = "added" if earlier.status == "added" else "modified"
+    status = "deleted" if change.status == "deleted" else kept
     added, removed = earlier.lines_added + change.lines_added, earlier.lines_removed + change.lines_removed
     return FileLine(change.path, status, added, removed, change.size_bytes)
 

@@ -13,10 +13,15 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from onceward.operations.gate import catalog
-from onceward.operations.gate.linear import AnyOf, searcher
+from onceward.operations.gate.linear import AnyOf, spans
+from onceward.operations.gate.samples import is_sample
 
 if TYPE_CHECKING:
     from kingfisher_sdk import Scanner
+
+# Kingfisher's time grows with the square of some inputs, so it sees only a window around each candidate.
+_CANDIDATE_BYTES_MAX = 16 * 1024
+_CONTEXT_BYTES = 4 * 1024
 
 _loading = threading.Lock()
 
@@ -24,18 +29,22 @@ _loading = threading.Lock()
 class Secret(NamedTuple):
     rule: str
     line: int
+    sample: bool
 
 
 def find_secrets(content: bytes, path: str) -> Iterator[Secret]:
-    """The first secret of each kind in `content`."""
+    """The first secret of each kind in `content`, or failing that the first sample of the kind."""
     with _loading:
         rules, keywords = _rules()
     for index in keywords.matching(content.lower()):
         rule = rules[index]
         if rule.path and not re.search(rule.path, path):
             continue
-        if all(searcher(pattern)(content) for pattern in rule.patterns):
-            yield from _confirmed(rule, content, path)
+        if not all(any(spans(pattern, content)) for pattern in rule.patterns):
+            continue
+        if first := min(_confirmed(rule, content, path), default=None):
+            sample, offset = first
+            yield Secret(rule.name, content.count(b"\n", 0, offset) + 1, sample)
 
 
 @cache
@@ -44,12 +53,27 @@ def _rules() -> tuple[tuple[catalog.Rule, ...], AnyOf]:
     return rules, AnyOf([rule.keywords for rule in rules])
 
 
-def _confirmed(rule: catalog.Rule, content: bytes, path: str) -> Iterator[Secret]:
+def _confirmed(rule: catalog.Rule, content: bytes, path: str) -> Iterator[tuple[bool, int]]:
+    """Whether each match is a sample, and its offset. It stops at the first window that holds a real one."""
     from kingfisher_sdk import ScanInput
 
-    found = _scanner(rule.definition).scan_input(ScanInput(path=path, data=content))
-    if lines := [each.location["line"] for each in found if each.visible]:
-        yield Secret(rule.name, min(lines))
+    seen_until = 0
+    for start, end in spans(rule.patterns[0], content):
+        if end <= seen_until:
+            continue
+        if end - start > _CANDIDATE_BYTES_MAX:
+            matches = [(False, start)]  # Too long to confirm, so it is reported.
+        else:
+            left, seen_until = max(0, start - _CONTEXT_BYTES), start + _CANDIDATE_BYTES_MAX
+            window = ScanInput(path=path, data=content[left : seen_until + _CONTEXT_BYTES])
+            matches = [
+                (is_sample(rule.name, path, each.secret, each.captures), left + each.location["start_offset"])
+                for each in _scanner(rule.definition).scan_input(window)
+                if each.visible
+            ]
+        yield from matches
+        if not all(sample for sample, _ in matches):
+            return
 
 
 @cache

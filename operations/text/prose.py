@@ -6,22 +6,15 @@ markup interrupts the text. All offsets count bytes of UTF-8, as the parser's do
 
 import re
 from bisect import bisect_right
-from typing import NamedTuple
 
 # Without any of these a text has no code, link, HTML or emphasis, and is its own prose.
 _MARKUP = re.compile(rb"[`~<>\[*_|\\\t]|  ")
 
 
-class Link(NamedTuple):
-    destination: bytes
-    start: int
-    end: int
-
-
 class Prose:
     def __init__(self) -> None:
         self.text = bytearray()
-        self.links: list[Link] = []
+        self.links: list[bytes] = []  # Destinations.
         self._starts: list[int] = []
         self._source_starts: list[int] = []
 
@@ -44,11 +37,11 @@ def prose_of(source: bytes) -> Prose:
     import pyromark
 
     options = pyromark.Options
-    extensions = (
-        options.ENABLE_TABLES | options.ENABLE_STRIKETHROUGH | options.ENABLE_TASKLISTS | options.ENABLE_FOOTNOTES
-    )
+    extensions = options.ENABLE_TABLES | options.ENABLE_STRIKETHROUGH | options.ENABLE_TASKLISTS
+    extensions |= options.ENABLE_FOOTNOTES | options.ENABLE_DEFINITION_LIST
+    markdown = re.sub(rb"\r(?!\n)", b" ", source).decode()  # To Gitea a lone carriage return ends no line.
     opaque_until = text_end = 0
-    for event, span in pyromark.events_with_range(source.decode(), options=extensions):
+    for event, span in pyromark.events_with_range(markdown, options=extensions):
         start, end = span["start"], span["end"]
         if start < opaque_until:
             continue
@@ -63,7 +56,7 @@ def prose_of(source: bytes) -> Prose:
             case {"Start": {"CodeBlock": _}}:
                 opaque_until = end
             case {"Start": {"Link": {"dest_url": str(destination)}}}:
-                prose.links.append(Link(destination.encode(), start, end))
+                prose.links.append(destination.encode())
                 opaque_until = end
         prose.text += b"\n"
     return prose

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
 from onceward.fsm.values import Private, Record
-from onceward.operations.text.prose import prose_of
+from onceward.operations.text.prose import Prose, prose_of
 
 Action = Literal["none", "closes", "reopens"]
 
@@ -49,7 +49,10 @@ class _Found(NamedTuple):
 
 def references(text: str, *, forge: str | None = None) -> References:
     """What a Markdown body or comment refers to. Code spans and code blocks refer to nothing."""
-    return _collect(_in_markdown(text.encode(), forge)) if _ANY_REFERENCE.search(text) else References()
+    if not _ANY_REFERENCE.search(text):
+        return References()
+    prose = prose_of(text.encode())
+    return _collect({*(found.target for found in _in_prose(prose)), *_linked(prose, forge)})
 
 
 def plain_references(text: str, *, forge: str | None = None) -> References:
@@ -57,10 +60,10 @@ def plain_references(text: str, *, forge: str | None = None) -> References:
     if not _ANY_REFERENCE.search(text):
         return References()
     patterns = (_LOCAL, _QUALIFIED, _START + _origin(forge) + _ISSUE_PATH + _END % b"")
-    return _collect(_issues(text.encode(), *patterns))
+    return _collect({found.target for found in _issues(text.encode(errors="replace"), *patterns)})
 
 
-def defuse(text: str, repository: str, *, forge: str | None = None) -> str:
+def defuse(text: str, repository: str) -> str:
     """Put mentions, and references that close or reopen issues outside `repository`, into code spans.
 
     Only backticks are added. Where they cannot help, the reference stays, and `references` still reports it.
@@ -68,7 +71,7 @@ def defuse(text: str, repository: str, *, forge: str | None = None) -> str:
     source = text.encode()
     spans = sorted(
         (start, end)
-        for target, start, end in _in_markdown(source, forge)
+        for target, start, end in _in_prose(prose_of(source))
         if isinstance(target, str) or (target.action != "none" and target.is_foreign_to(repository))
     )
     # A run of a length that the text does not have cannot pair with a stray backtick of the author's.
@@ -83,22 +86,26 @@ def defuse(text: str, repository: str, *, forge: str | None = None) -> str:
     return b"".join([*pieces, source[done:]]).decode()
 
 
-def _collect(found: Iterator[_Found]) -> References:
-    targets = {each.target for each in found}
+def _collect(targets: set[IssueRef | str]) -> References:
     mentions = frozenset(target for target in targets if isinstance(target, str))
     return References(frozenset(target for target in targets if isinstance(target, IssueRef)), mentions)
 
 
-def _in_markdown(source: bytes, forge: str | None) -> Iterator[_Found]:
-    prose = prose_of(source)
+def _in_prose(prose: Prose) -> Iterator[_Found]:
     text = bytes(prose.text)
-    url = _origin(forge) + _ISSUE_PATH + rb"(?:[/?#][^\s<>()]*+)?(?![-\w])"
     mentions = (_Found(match[1].decode().lower(), *match.span()) for match in re.finditer(_MENTION, text))
-    for target, start, end in (*_issues(text, _LOCAL, _QUALIFIED, _START + url), *mentions):
+    for target, start, end in (*_issues(text, _LOCAL, _QUALIFIED), *mentions):
         yield _Found(target, prose.source_offset(start), prose.source_offset(end - 1) + 1)
+
+
+def _linked(prose: Prose, forge: str | None) -> Iterator[IssueRef]:
+    """In Markdown, Gitea 1.25 links an issue's URL but ignores a keyword in front of it."""
+    if b"://" in prose.text:
+        for bare in re.finditer(_START + _origin(forge) + _ISSUE_PATH + rb"(?![-/\w])", bytes(prose.text)):
+            yield _issue(bare, "none")
     for link in prose.links:
-        if match := re.match(rb"(?:" + _origin(forge) + rb")?" + _ISSUE_PATH + rb"(?:[?#]|\Z)", link.destination):
-            yield _Found(_issue(match, _action(source, link.start)), link.start, link.end)
+        if match := re.match(rb"(?:" + _origin(forge) + rb")?" + _ISSUE_PATH + rb"(?:[?#]|\Z)", link):
+            yield _issue(match, "none")
 
 
 def _origin(forge: str | None) -> bytes:
