@@ -1,0 +1,9 @@
+import pytest
+
+from support.reading import Client
+
+
+@pytest.fixture
+async def client(gitea, front):
+    async with Client(gitea, front) as made:
+        yield made
