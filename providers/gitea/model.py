@@ -54,6 +54,10 @@ class End(Answered, frozen=True):
 
 
 class Pull(Answered, frozen=True):
+    """In a list, `head.sha` is refs/pull/N/head, which stops when the pull request closes. Read alone, it is the
+    branch's tip even then, and `requested_reviewers` also has whoever reviewed unasked.
+    """
+
     id: int
     number: int
     user: User

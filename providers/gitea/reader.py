@@ -60,7 +60,8 @@ class Reader(Round):
     async def open_pulls(self, repo: str) -> tuple[Pull, ...]:
         # Oldest first, so that a new one shifts no page.
         pulls = await self._pulls(repo, self.paged(repo_path(repo, "pulls") + "?state=open&sort=oldest", Pull))
-        self._listed.update(((repo, pull.number), pull) for pull in pulls)
+        # A list shows refs/pull/N/head, which is only known to keep step with a branch of this same repository.
+        self._listed.update(((repo, pull.number), pull) for pull in pulls if pull.head.repo_id == pull.base.repo_id)
         return pulls
 
     async def recently_closed(self, repo: str) -> tuple[Pull, ...]:
@@ -69,7 +70,7 @@ class Reader(Round):
         return await self._pulls(repo, self.get(repo_path(repo, "pulls") + query, list[Pull]))
 
     async def pull(self, repo: str, number: int) -> Pull:
-        """Costs no request if this round has already listed it as open."""
+        """Costs no request if this round has already listed it as open, unless it comes from a fork."""
         return self._listed.get((repo, number)) or await self.get(repo_path(repo, "pulls", number), Pull)
 
     async def issue(self, repo: str, number: int) -> Issue:

@@ -111,6 +111,26 @@ async def test_a_listed_pull_request_costs_no_request_and_agrees_with_the_single
     assert msgspec.to_builtins(listed) == msgspec.to_builtins(await client.reader().pull(project.name, 1))
 
 
+async def test_a_pull_request_from_a_fork_is_always_read_alone(client, gitea, project, front):
+    fork = project.api("POST", "forks", {}, user="eve")["full_name"]
+    gitea.api("POST", f"/repos/{fork}/contents/a.txt", {"content": "YQ==", "new_branch": "work"}, user="eve")
+    project.open_pull("eve:work", user="eve")
+    reader = client.reader()
+    [listed] = await reader.open_pulls(project.name)
+    assert (await reader.pull(project.name, 1)).head == listed.head
+    assert len(front.log) == 2
+
+
+async def test_a_closed_pull_request_lists_the_commit_that_it_closed_at(client, project, pull):
+    project.api("PATCH", "pulls/1", {"state": "closed"})
+    later = project.commit()
+    project.push_as("bot", "work")
+    reader = client.reader()
+    [closed] = await reader.recently_closed(project.name)
+    assert closed.head.sha == pull["head"]["sha"] == await reader.pull_head(project.name, 1)
+    assert (await reader.pull(project.name, 1)).head.sha == later
+
+
 async def test_a_closed_pull_request_keeps_its_branch_name_after_the_branch_is_deleted(client, project, pull):
     project.api("PATCH", "pulls/1", {"state": "closed"})
     project.push_as("bot", ":work")
