@@ -11,7 +11,7 @@ from onceward.fsm.errors import Refusal, UsageError
 from onceward.fsm.values import Record
 from onceward.providers.git.history import load_commit, readable
 from onceward.providers.git.remotes import RemoteAddress, parse_remote
-from onceward.providers.git.store import opened, setting
+from onceward.providers.git.store import is_shallow, opened, setting
 from onceward.providers.git.trees import Comparison
 
 _UNDER_WAY = {
@@ -53,7 +53,7 @@ def inspect(path: str | Path, *, branch: str | None = None, remote: str | None =
         name, commit = _source(repo, branch, under_way)
         remote = _choose_remote(repo, name, remote)
         address = parse_remote(repo.remotes[remote].push_url or repo.remotes[remote].url or "")
-        return Checkout(_root(repo), name, commit, remote, address, _is_dirty(repo), under_way, repo.is_shallow)
+        return Checkout(_root(repo), name, commit, remote, address, _is_dirty(repo), under_way, is_shallow(repo))
     except (pygit2.GitError, OSError, UnicodeError) as error:
         raise _unreadable(path, error) from None
 

@@ -13,7 +13,7 @@ import pygit2
 from pygit2.enums import ObjectType
 
 from onceward.fsm.errors import Refusal
-from onceward.providers.git.store import missing, too_large
+from onceward.providers.git.store import is_shallow, missing, too_large
 from onceward.providers.ports import Commit
 
 COMMITS_MAX = 20_000
@@ -73,7 +73,7 @@ class _Walk:
                 self._reach(parent)
             yield node
         if self._absent:
-            raise _shallow() if self._repo.is_shallow else missing(min(self._absent))
+            raise _shallow() if is_shallow(self._repo) else missing(min(self._absent))
 
     def _reach(self, oid: str) -> None:
         if oid in self._nodes:
@@ -105,7 +105,7 @@ def _shallow() -> Refusal:
 
 def descends(repo: pygit2.Repository, commit: str, ancestor: str) -> bool:
     walk = _Walk(repo, commit, [ancestor])
-    if not repo.is_shallow and read_node(repo, ancestor) is None:
+    if not is_shallow(repo) and read_node(repo, ancestor) is None:
         return False
     return commit == ancestor or any(ancestor in node.parents for node in walk)
 

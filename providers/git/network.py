@@ -18,7 +18,7 @@ import pygit2
 from pygit2.enums import CredentialType
 
 from onceward.fsm.errors import Refusal
-from onceward.providers.git.store import common_folder, opened
+from onceward.providers.git.store import common_folder, is_shallow, opened
 
 DETAIL_CHARS_MAX = 600
 _ALIAS = "onceward-forge:"
@@ -45,11 +45,11 @@ class Endpoint:
 
     @property
     def proxy(self) -> str | None:
-        """Chosen as aiohttp chooses it, so that Git and the API take the same way."""
+        """Chosen as aiohttp chooses it. To a plain http:// forge libgit2 connects directly, whatever it is told."""
         parts = urlsplit(self.url)
-        return (
-            None if urllib.request.proxy_bypass(parts.hostname or "") else urllib.request.getproxies().get(parts.scheme)
-        )
+        if parts.scheme != "https" or urllib.request.proxy_bypass(parts.hostname or ""):
+            return None
+        return urllib.request.getproxies().get("https")
 
     def scrub(self, text: str) -> str:
         """The server's or libgit2's words, fit for a public record."""
@@ -119,7 +119,7 @@ def stand_in(repo: pygit2.Repository, tips: Iterable[pygit2.Oid] = ()) -> Iterat
         (folder / "config").write_text("[core]\nbare = true\n")
         known = sorted({str(oid) for oid in tips if oid in repo.odb})
         (folder / "packed-refs").write_text("".join(f"{oid} refs/known/{oid}\n" for oid in known))
-        if repo.is_shallow:
+        if is_shallow(repo):
             shutil.copy(real / "shallow", folder)
         with opened(folder) as scratch:
             yield scratch
@@ -127,7 +127,8 @@ def stand_in(repo: pygit2.Repository, tips: Iterable[pygit2.Oid] = ()) -> Iterat
 
 def status_of(error: Exception) -> int | None:
     """The HTTP status behind an error, which libgit2 gives only in words."""
-    if str(error) == "unexpected authentication failure":
+    # Gitea rejects a token without a new challenge, which libgit2 takes for an unknown way of signing in.
+    if str(error) in ("unexpected authentication failure", "server requires authentication that we do not support"):
         return 401
     found = re.fullmatch(r"unexpected http status code: (\d{3})", str(error))
     return int(found[1]) if found else None

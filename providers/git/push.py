@@ -6,6 +6,7 @@ import threading
 from concurrent.futures import Future
 from pathlib import Path
 
+import pygit2
 from pygit2.remotes import PushUpdate
 
 from onceward.fsm.attempts import Answer, Permit
@@ -111,10 +112,10 @@ class _Connection(Callbacks):
                 refspec = f"+{update.commit}:refs/heads/{update.branch}"
                 try:
                     self.endpoint.remote(scratch).push([refspec], callbacks=self, proxy=self.endpoint.proxy)
-                except Exception as error:
+                except (pygit2.GitError, OSError) as error:  # Caught here, or `opened` would blame the disk.
                     return self._failed(error)
-        except Refusal as refusal:
-            return self._failed(refusal)
+        except Exception as error:
+            return self._failed(error)
         return self._report or Answer("uncertain", "The forge's answer did not mention the branch.")
 
     def _failed(self, error: Exception) -> Answer:

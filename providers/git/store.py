@@ -42,6 +42,12 @@ def common_folder(repo: pygit2.Repository) -> Path:
     return Path(repo.path, pointer.read_text().rstrip("\n") if pointer.exists() else "").resolve()
 
 
+def is_shallow(repo: pygit2.Repository) -> bool:
+    """libgit2's own answer is always no in a linked worktree."""
+    boundary = common_folder(repo) / "shallow"
+    return boundary.exists() and boundary.stat().st_size > 0
+
+
 def setting(repo: pygit2.Repository, name: str) -> str | None:
     try:
         return repo.config[name]
