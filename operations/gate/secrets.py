@@ -69,7 +69,7 @@ def _confirmed(rule: catalog.Rule, content: bytes, path: str) -> Iterator[tuple[
             matches = [
                 (is_sample(rule.name, path, each.secret, each.captures), left + each.location["start_offset"])
                 for each in _scanner(rule.definition).scan_input(window)
-                if each.visible
+                if rule.name in each.rule_id  # The scanner also reports the parts that the rule depends on.
             ]
         yield from matches
         if not all(sample for sample, _ in matches):
