@@ -26,6 +26,10 @@ class Permissions(Answered, frozen=True):
     pull: bool
 
 
+class Parent(Answered, frozen=True):
+    id: int
+
+
 class Repository(Answered, frozen=True):
     id: int
     full_name: str
@@ -37,6 +41,7 @@ class Repository(Answered, frozen=True):
     has_pull_requests: bool
     object_format_name: str = "sha1"
     empty: bool = False
+    parent: Parent | None = None  # What it is a fork of.
 
 
 class Label(Answered, frozen=True):
