@@ -3,9 +3,12 @@ import os
 import platformdirs
 import pytest
 
+from onceward import Onceward
 from onceward.lab.gitea import boot
 from onceward.lab.proxy import proxy
 from support.project import COLLABORATORS, OWNER, Project, make_template
+
+pytest_plugins = ["support.stores"]
 
 # No test searches, so the index need not be kept up; queues need not survive a restart.
 QUICK = {"indexer": {"ISSUE_INDEXER_TYPE": "db"}, "queue": {"TYPE": "channel"}}
@@ -47,3 +50,18 @@ def project_template(tmp_path_factory):
 @pytest.fixture
 def project(gitea, front, project_template, tmp_path):
     return Project.create(gitea, front, project_template, tmp_path / "checkout")
+
+
+@pytest.fixture
+def configured(project, tmp_path, monkeypatch):
+    """The environment of `bot` in direct mode, with a journal of its own."""
+    monkeypatch.setenv("GITEA_INSTANCE_URL", project.front.url)
+    monkeypatch.setenv("GITEA_TOKEN", project.gitea.tokens["bot"])
+    monkeypatch.setenv("ONCEWARD_HOME", str(tmp_path / "onceward"))
+    return tmp_path / "onceward"
+
+
+@pytest.fixture
+async def forge(project, configured):
+    async with Onceward(path=project.path) as opened:
+        yield opened

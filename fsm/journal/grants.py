@@ -55,6 +55,10 @@ class Grant(Record, frozen=True, kw_only=True):
         return None
 
 
+def _hash(token: str) -> str:
+    return sha256(token.encode(errors="surrogatepass"))  # A caller may present any bytes as a token.
+
+
 class Grants:
     def __init__(self, sql: Sql) -> None:
         self._sql = sql
@@ -62,7 +66,7 @@ class Grants:
     def add(self, grant: Grant, token: str) -> None:
         """Only a hash of the token is kept. Tokens are long and random, so a fast hash is enough."""
         statement = "INSERT INTO grants VALUES (?, ?, ?, ?)"
-        self._sql.run(statement, grant.id, grant.name, sha256(token.encode()), encode(grant))
+        self._sql.run(statement, grant.id, grant.name, _hash(token), encode(grant))
 
     def get(self, id: str) -> Grant:
         for grant in self._select("id = ?", id):
@@ -70,7 +74,7 @@ class Grants:
         raise damaged(f"grant {id} is missing")
 
     def for_token(self, token: str) -> Grant | None:
-        return next(iter(self._select("token_hash = ?", sha256(token.encode()))), None)
+        return next(iter(self._select("token_hash = ?", _hash(token))), None)
 
     def named(self, name: str) -> list[Grant]:
         return self._select("name = ?", name)

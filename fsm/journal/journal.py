@@ -33,19 +33,20 @@ class Journal:
             ledger = Ledger(sql)
             return work(ledger), ledger.moves
 
-        if self._thread is None:
-            result, moves = self.store.transact(in_transaction, mode)
-        else:
-            loop = asyncio.get_running_loop()
-            result, moves = await loop.run_in_executor(self._thread, self.store.transact, in_transaction, mode)
+        result, moves = await self._call(lambda: self.store.transact(in_transaction, mode))
         for move in moves if mode != "rehearsal" else ():
             for observe in filter(None, (*self.observers, observer)):
                 observe(move)
         return result
 
+    async def compact(self) -> None:
+        """Call this after deleting private data, of which the store may still hold copies."""
+        await self._call(self.store.compact)
+
     async def close(self) -> None:
-        if self._thread is None:
-            self.store.close()
-        else:
-            await asyncio.get_running_loop().run_in_executor(self._thread, self.store.close)
+        await self._call(self.store.close)
+        if self._thread is not None:
             self._thread.shutdown(wait=False)
+
+    async def _call(self, call: Callable[[], T]) -> T:
+        return call() if self._thread is None else await asyncio.get_running_loop().run_in_executor(self._thread, call)

@@ -36,7 +36,8 @@ class Leases:
         self._expire(lease, 0.0)
 
     def held(self) -> list[str]:
-        return [target for (target,) in self._sql.run("SELECT target FROM leases WHERE expires_at > ?", self._sql.now)]
+        statement = "SELECT target FROM leases WHERE expires_at > 0 AND expires_at > ?"  # The index omits the released.
+        return [target for (target,) in self._sql.run(statement, self._sql.now)]
 
     def _expire(self, lease: Lease, at: float) -> None:
         statement = "UPDATE leases SET expires_at = ? WHERE target = ? AND fence = ? AND expires_at > ?"

@@ -24,8 +24,10 @@ class Operations:
 
     def insert(self, operation: Operation) -> None:
         self._sql.run(
-            "INSERT INTO operations (id, delivery, scope, request, created_at, kind, target, commit_id, state, pull,"
-            " approver, record) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+            "INSERT INTO operations (horizon, id, delivery, scope, request, created_at, kind, target, commit_id, state,"
+            " pull, approver, record) VALUES (COALESCE((SELECT MAX(horizon) FROM operations WHERE horizon > ?), ?),"
+            " ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+            *(operation.created_at, operation.created_at),
             *(operation.id, operation.delivery, operation.scope.key, operation.request_digest, operation.created_at),
             *_proposed(operation),
             *_changing(operation),
@@ -86,19 +88,29 @@ class Operations:
 
     def search(self, query: Query, scope: Scope | None = None) -> list[Operation]:
         """Newest first. `scope` None is every scope."""
+        commit = query.commit and query.commit.lower()
+        # The narrowest filter picks the index. The others are wrapped in expressions, which no index serves, because
+        # a planner that picked `state` over `pull` would walk through most of the journal.
+        by_commit = commit is not None
+        narrow = by_commit or query.pull is not None
+        serial, pull = ("serial + 0", "pull + 0") if by_commit else ("serial", "pull")
+        state, approver = ("state || ''", "approver || ''") if narrow else ("state", "approver")
+        owner = "scope || ''" if narrow or query.approver is not None else "scope"
+        first_since = "SELECT serial FROM operations WHERE horizon >= ? ORDER BY horizon, serial LIMIT 1"
         tests: dict[str, object] = {
-            "scope = ?": scope and scope.key,
-            "state = ?": query.state,
-            "pull = ?": query.pull,
-            "commit_id >= ?": query.commit,
-            "commit_id < ?": query.commit and query.commit + "g",
-            "approver = ?": query.approver,
+            "commit_id >= ?": commit,
+            "commit_id < ?": commit and commit + "g",
+            f"{pull} = ?": query.pull,
+            f"{approver} = ?": query.approver,
+            f"{owner} = ?": scope and scope.key,
+            f"{state} = ?": query.state,
             "created_at >= ?": query.since,
-            "serial < (SELECT serial FROM operations WHERE id = ?)": query.before,
+            f"{serial} >= ({first_since})": query.since,
+            f"{serial} < (SELECT serial FROM operations WHERE id = ?)": query.before,
         }
         used = {test: value for test, value in tests.items() if value is not None}
-        order = "serial DESC" if query.since is None else "created_at DESC, serial DESC"
-        return self._select(f"{' AND '.join(used) or '1 = 1'} ORDER BY {order} LIMIT ?", *used.values(), query.limit)
+        where = f"{' AND '.join(used) or '1 = 1'} ORDER BY {serial} DESC LIMIT ?"
+        return self._select(where, *used.values(), max(query.limit, 0))
 
     def with_private_data(self, created_before: float, after_id: str, limit: int) -> list[Operation]:
         """Candidates for pruning, in the order of their ids."""

@@ -3,17 +3,20 @@
 import contextlib
 import sqlite3
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
 from onceward.fsm.errors import JournalError
 from onceward.fsm.journal import schema
-from onceward.fsm.journal.store import Mode, Sql, damaged
+from onceward.fsm.journal.store import Mode, Sql, check_parameters, damaged
 
 T = TypeVar("T")
 
 BUSY_TIMEOUT_S = 30
+_DIALECT = schema.Dialect(
+    tables="SELECT name FROM sqlite_master", serial="INTEGER PRIMARY KEY", blob="BLOB", text="TEXT"
+)
 
 
 class _Transaction:
@@ -21,6 +24,7 @@ class _Transaction:
         self._connection, self.now = connection, now
 
     def run(self, statement: str, *parameters: object) -> Sequence[tuple[Any, ...]]:
+        check_parameters(parameters)
         return self._connection.execute(statement, parameters).fetchall()
 
 
@@ -35,24 +39,41 @@ class SqliteStore:
         self._connection: sqlite3.Connection | None = None
 
     def transact(self, work: Callable[[Sql], T], mode: Mode) -> T:
-        try:
-            if self._connection is None:
-                self._connection = self._open()
-            return self._transact(self._connection, work, mode)
-        except sqlite3.Error as error:
-            raise self._explain(error) from None
+        with self._opened() as connection:
+            return self._transact(connection, work, mode)
+
+    def compact(self) -> None:
+        """Deleted rows are zeroed, but their older pages stay in the log and the file until a checkpoint."""
+        with self._opened() as connection:
+            ((busy, _, _),) = connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()
+        if busy:
+            message = f"Another process is reading {self.description}, so deleted data is still in its log. Try again."
+            raise JournalError("journal_unavailable", message)
 
     def close(self) -> None:
         if self._connection is not None:
             self._connection.close()
             self._connection = None
 
+    @contextlib.contextmanager
+    def _opened(self) -> Iterator[sqlite3.Connection]:
+        try:
+            if self._connection is None:
+                self._connection = self._open()
+            yield self._connection
+        except sqlite3.Error as error:
+            raise self._explain(error) from None
+
     def _transact(self, connection: sqlite3.Connection, work: Callable[[Sql], T], mode: Mode) -> T:
         # In WAL mode, FULL syncs the log at each commit, and NORMAL only at checkpoints.
-        connection.execute("PRAGMA synchronous = FULL" if mode == "durable" else "PRAGMA synchronous = NORMAL")
+        if mode != "read":
+            connection.execute("PRAGMA synchronous = FULL" if mode == "durable" else "PRAGMA synchronous = NORMAL")
         connection.execute("BEGIN" if mode == "read" else "BEGIN IMMEDIATE")
         try:
+            changes = connection.total_changes
             result = work(_Transaction(connection, self._now()))
+            if mode == "read" and connection.total_changes != changes:
+                raise sqlite3.OperationalError("cannot write in a read-only transaction")
             if mode != "rehearsal":
                 connection.commit()
             return result
@@ -67,10 +88,10 @@ class SqliteStore:
             on_failure.callback(connection.close)
             connection.execute("PRAGMA fullfsync = ON")  # On macOS, a plain fsync stops at the drive's cache.
             connection.execute("PRAGMA secure_delete = ON")  # What `prune` deletes is private.
-            if self._transact(connection, _is_empty, "read"):
-                _enter_wal_mode(connection)
-                self._transact(connection, _create, "durable")
-            self._transact(connection, schema.check, "read")
+            exists = self._transact(connection, lambda sql: schema.exists(sql, _DIALECT), "read")
+            _enter_wal_mode(connection)  # Also for a journal that exists: a restored backup may be in another mode.
+            if not exists:
+                self._transact(connection, lambda sql: schema.create(sql, _DIALECT), "durable")
             on_failure.pop_all()
         return connection
 
@@ -97,15 +118,6 @@ class SqliteStore:
             f"The journal {self.description} cannot be used: {cause}. Check that its disk has space and that you may "
             "write there, or set ONCEWARD_HOME.",
         )
-
-
-def _is_empty(sql: Sql) -> bool:
-    return not sql.run("SELECT 1 FROM sqlite_master LIMIT 1")
-
-
-def _create(sql: Sql) -> None:
-    if _is_empty(sql):  # Another process may have been quicker.
-        schema.create(sql, serial="INTEGER PRIMARY KEY", blob="BLOB")
 
 
 def _enter_wal_mode(connection: sqlite3.Connection) -> None:
