@@ -36,7 +36,7 @@ _DIALECT = schema.Dialect(
     blob="BYTEA",
     text='TEXT COLLATE "C"',
 )
-_DEFAULTS = {
+_DEFAULTS: dict[str, Any] = {
     "application_name": "onceward",
     "connect_timeout": CONNECT_TIMEOUT_S,
     "target_session_attrs": "read-write",  # Of several hosts, the primary. A standby could show a stale journal.

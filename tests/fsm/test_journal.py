@@ -239,8 +239,17 @@ def test_a_token_that_is_not_text_is_merely_unknown(store):
 
 def test_the_last_evidence_counts_and_only_in_its_repository(store):
     passed = Evidence(
-        **{"format": FORMAT, "name": "unit", "commit": "c", "tree": "t", "command": ("make",), "environment": {}},
-        **{"exit_code": 0, "output": "\0", "output_omitted_bytes": 0, "duration_s": 1.0, "at": 1.0},
+        format=FORMAT,
+        name="unit",
+        commit="c",
+        tree="t",
+        command=("make",),
+        environment={},
+        exit_code=0,
+        output="\0",
+        output_omitted_bytes=0,
+        duration_s=1.0,
+        at=1.0,
         runner="ci",
         grant=None,
     )
