@@ -94,8 +94,12 @@ class Operations:
         by_commit = commit is not None
         narrow = by_commit or query.pull is not None
         serial, pull = ("serial + 0", "pull + 0") if by_commit else ("serial", "pull")
-        state, approver = ("state || ''", "approver || ''") if narrow else ("state", "approver")
-        owner = "scope || ''" if narrow or query.approver is not None else "scope"
+        # An index holds any two of approver, scope and state. Given all three, leave out the one that narrows least.
+        three = None not in (query.approver, scope, query.state)
+        common = query.state is State.VERIFIED
+        approver = "approver || ''" if narrow else "approver"
+        state = "state || ''" if narrow or (three and common) else "state"
+        owner = "scope || ''" if narrow or (three and not common) else "scope"
         first_since = "SELECT serial FROM operations WHERE horizon >= ? ORDER BY horizon, serial LIMIT 1"
         tests: dict[str, object] = {
             "commit_id >= ?": commit,

@@ -25,6 +25,7 @@ CREATE INDEX operations_by_target ON operations (target, kind, serial);
 CREATE INDEX operations_by_commit ON operations (commit_id);
 CREATE INDEX operations_by_pull ON operations (pull, serial) WHERE pull IS NOT NULL;
 CREATE INDEX operations_by_approver ON operations (approver, serial) WHERE approver IS NOT NULL;
+CREATE INDEX operations_by_approver_scope ON operations (approver, scope, serial) WHERE approver IS NOT NULL;
 CREATE INDEX operations_by_approver_state ON operations (approver, state, serial) WHERE approver IS NOT NULL;
 
 CREATE TABLE attempts (operation TEXT PRIMARY KEY, target TEXT NOT NULL, settled INTEGER NOT NULL);
