@@ -26,23 +26,23 @@ def record_place(facts: AnyFacts) -> Operation:
 def record_cause(facts: AnyFacts) -> Operation:
     refusal = facts.refusal or facts.obstacle
     assert refusal is not None, "nothing stops without a reason"
-    operation = facts.operation if refusal.lasting else _save_pause(facts)
+    operation = facts.operation if refusal.lasting else _save_pause(facts, facts.operation)
     return replace(operation, cause=Cause(refusal.code, refusal.message, refusal.lasting, refusal.next))
 
 
 def drop_approval(facts: AnyFacts) -> Operation:
-    return replace(_save_pause(facts), approval=None)
+    return _save_pause(facts, replace(facts.operation, approval=None))
 
 
 def clear_cause(facts: AnyFacts) -> Operation:
     return replace(facts.operation, cause=None, guards={})
 
 
-def _save_pause(facts: AnyFacts) -> Operation:
-    """Payloads are write-once, so a pause after approval saves its own, with that approval."""
-    operation, payloads = facts.operation, facts.ledger.payloads
-    payload = payloads.load(operation.scope, operation.payload) if operation.approval and operation.payload else None
-    if payload is None:
+def _save_pause(facts: AnyFacts, operation: Operation) -> Operation:
+    """Payloads are write-once, so a pause saves its own, with the approval that it had by then."""
+    payloads = facts.ledger.payloads
+    payload = payloads.load(operation.scope, operation.payload) if operation.payload else None
+    if payload is None or payload.prior_approval == operation.approval:
         return operation
     saved = new_id()
     payloads.save(operation.scope, saved, replace(payload, prior_approval=operation.approval), operation.id)

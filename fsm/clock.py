@@ -1,7 +1,11 @@
-"""Time, behind a seam so that tests and the simulation can own it."""
+"""Time and threads, behind a seam so that tests and the simulation can own them."""
 
 import asyncio
 import time
+from collections.abc import Callable
+from typing import TypeVar
+
+T = TypeVar("T")
 
 
 class Clock:
@@ -15,3 +19,7 @@ class Clock:
 
     async def sleep(self, seconds: float) -> None:
         await asyncio.sleep(seconds)
+
+    async def compute(self, work: Callable[[], T]) -> T:
+        """Do work that grows with users' input, without holding up the event loop."""
+        return await asyncio.to_thread(work)

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from functools import partial
 from typing import Any, TypedDict, Unpack
 
 from msgspec.structs import replace
@@ -75,9 +76,9 @@ class Coordinator:
         ledger.moves.append(moved)
         return moved
 
-    async def look(self, operation: Operation, intent: object, reads: object) -> Given:
+    async def look(self, kind: str, intent: object, reads: object) -> Given:
         """The facts for a review."""
-        definition = self.definition(operation)
+        definition = self._definitions[kind]
         return await _gather(definition, intent, definition.observe(intent, reads))
 
     async def run(
@@ -183,7 +184,8 @@ class Coordinator:
         while True:
             given = await _gather(definition, intent, definition.read_back(intent, session.reads))
             if after := given.get("reading"):
-                given["verdict"] = definition.verify(intent, before, after.snapshot)
+                verify = partial(definition.verify, intent, before, after.snapshot)
+                given["verdict"] = await session.clock.compute(verify)
             left_s = until_s - session.clock.elapsed_s()
             if left_s <= 0 or not _may_yet_verify(attempt.outcome, given.get("verdict")):
                 return await self._fire(session, operation, Trigger.READ_BACK, "durable", **given)

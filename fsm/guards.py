@@ -1,23 +1,11 @@
 """The guards that every machine has: approval, delegation, lease, one attempt and readback."""
 
+from onceward.fsm.approvals import approval_digest, unallowed
 from onceward.fsm.facts import AnyFacts, Live
 from onceward.fsm.machine import condition, guard, require
-from onceward.fsm.records import Approval, Operation
+from onceward.fsm.records import Approval
 from onceward.fsm.states import STOPPED, SUCCEEDED, State
 from onceward.fsm.values import digest
-
-
-def approval_digest(operation: Operation) -> str:
-    """What an approval binds: the operation, its submitter, and the whole proposal with the intent's digest."""
-    return digest((operation.id, operation.kind, operation.submitter, operation.proposal))
-
-
-def unallowed(operation: Operation, allowed: tuple[str, ...]) -> list[str]:
-    """The names of the `review` findings that `allowed` does not cover."""
-    findings = (each for each in operation.proposed.findings if each.severity == "review")
-    names = set(allowed)
-    return list(dict.fromkeys(each.name for each in findings if not names & {each.code, each.name}))
-
 
 # Review
 

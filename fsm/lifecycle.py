@@ -18,8 +18,10 @@ def lifecycle(
     identity: Guards,
     already_so: Guard,
     admission: Guards,
-    preflight: Guards,
     routes: Sequence[Guards] = ((),),
+    review: Guards = (),
+    approval: Guards = (),
+    preflight: Guards = (),
     at_attempt: Guards = (),
 ) -> Machine:
     """Build an operation's machine.
@@ -27,20 +29,23 @@ def lifecycle(
     identity:   who and where we are. Even `unchanged` needs these.
     already_so: the forge holds the result, so there is nothing to send.
     admission:  checked at review, so that nobody approves a sure refusal, and again at preflight.
-    preflight:  checked only then, because an earlier operation or the approver must act first.
-    routes:     alternative ways through preflight, of which one must hold.
+    routes:     alternative ends to admission, of which one must hold.
+    review:     checked only at review.
+    approval:   what an approval of this kind needs beyond the usual.
+    preflight:  checked only then, because an earlier operation or a runner may have to act first.
     at_attempt: checked once more in the transaction that spends the attempt.
     """
     read = (g.delegation_covers_it, g.forge_was_read, *identity, g.target_is_free)
     reviewed = (g.plan_was_made, g.input_gate_refuses_nothing, *read)
     needless = (*reviewed, already_so)
-    admitted = (*reviewed, g.result_is_not_replaced, *admission)
+    admitted = (*reviewed, g.result_is_not_replaced, *admission, *review)
     adopted = (g.delegation_covers_it, g.result_is_not_replaced)
     approved = (
         *adopted,
         g.approval_is_for_this_intent,
         g.approval_is_current,
         g.approver_may_approve_it,
+        *approval,
         g.review_findings_are_allowed,
         g.rule_names_each_caution,
     )
@@ -53,7 +58,8 @@ def lifecycle(
     return Machine(name, version, [
         #   source               trigger      guards                       target               records
         Row(S.SUBMITTED,         T.REVIEW,    needless,                    S.UNCHANGED,         do.record_place),
-        Row(S.SUBMITTED,         T.REVIEW,    admitted,                    S.AWAITING_APPROVAL, do.nothing),
+        *(Row(S.SUBMITTED,       T.REVIEW,    (*admitted, *route),         S.AWAITING_APPROVAL, do.nothing)
+          for route in routes),
         Row(S.SUBMITTED,         T.REVIEW,    otherwise,                   S.BLOCKED,           do.record_cause),
 
         Row(S.AWAITING_APPROVAL, T.APPROVE,   approved,                    S.APPROVED,          do.record_approval),
@@ -66,13 +72,16 @@ def lifecycle(
         *(Row(S.APPROVED,        T.PREFLIGHT, (*cleared, *route),          S.PREFLIGHTED,       do.nothing)
           for route in routes),
         Row(S.APPROVED,          T.PREFLIGHT, otherwise,                   S.BLOCKED,           do.record_cause),
+        Row(S.APPROVED,          T.VOID,      always,                      S.AWAITING_APPROVAL, do.drop_approval),
         Row(S.APPROVED,          T.DENY,      always,                      S.DENIED,            do.record_cause),
         Row(S.APPROVED,          T.WITHDRAW,  always,                      S.BLOCKED,           do.record_cause),
 
         Row(S.BLOCKED,           T.RESUME,    (g.cause_can_pass,),         S.SUBMITTED,         do.clear_cause),
+        Row(S.BLOCKED,           T.VOID,      always,                      S.BLOCKED,           do.drop_approval),
 
         Row(S.PREFLIGHTED,       T.SPEND,     spendable,                   S.ATTEMPT_CONSUMED,  do.spend_attempt),
         Row(S.PREFLIGHTED,       T.SPEND,     otherwise,                   S.APPROVED,          do.nothing),
+        Row(S.PREFLIGHTED,       T.VOID,      always,                      S.AWAITING_APPROVAL, do.drop_approval),
 
         Row(S.ATTEMPT_CONSUMED,  T.ANSWER,    (g.write_was_acknowledged,), S.VERIFYING,         do.record_answer),
         Row(S.ATTEMPT_CONSUMED,  T.ANSWER,    otherwise,                   S.RECONCILING,       do.record_answer),

@@ -86,7 +86,7 @@ class Session(Generic[R, W]):
 
     async def hold(self, *targets: str, wait_s: float = LEASE_WAIT_MAX_S) -> None:
         """Queue for each target's lease. Callers name them in the order of their operations, so none deadlock."""
-        deadline = self.clock.elapsed_s() + wait_s
+        deadline = self.began_s + wait_s
         for target in targets:
             while target not in self._leases:
                 if lease := await self._acquire(target):

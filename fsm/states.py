@@ -26,6 +26,7 @@ class Trigger(StrEnum):
     DENY = "deny"
     WITHDRAW = "withdraw"
     RESUME = "resume"
+    VOID = "void"
     PREFLIGHT = "preflight"
     SPEND = "spend"
     ANSWER = "answer"

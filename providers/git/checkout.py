@@ -46,11 +46,15 @@ class Checkout(Record, frozen=True):
     shallow: bool
 
 
-def inspect(path: str | Path, *, branch: str | None = None, remote: str | None = None) -> Checkout:
+def inspect(
+    path: str | Path, *, branch: str | None = None, remote: str | None = None, needs_branch: bool = True
+) -> Checkout:
+    """Without `needs_branch`, a detached head is no error, and its `branch` is empty."""
     repo = _discover(path)
     try:
         under_way = _UNDER_WAY.get(repo.state())
-        name, commit = _source(repo, branch, under_way)
+        nameless = repo.head_is_detached and branch is None and not needs_branch
+        name, commit = ("", str(repo.head.target)) if nameless else _source(repo, branch, under_way)
         remote = _choose_remote(repo, name, remote)
         address = parse_remote(repo.remotes[remote].push_url or repo.remotes[remote].url or "")
         return Checkout(_root(repo), name, commit, remote, address, _is_dirty(repo), under_way, is_shallow(repo))

@@ -1,0 +1,128 @@
+"""An engine as one caller may use it. Every way in passes here, and here the caller's role is checked."""
+
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from msgspec.structs import replace
+
+from onceward import results
+from onceward.backend import Commits, Decision, Watcher
+from onceward.callers import Caller
+from onceward.engine import granting, stored, upkeep
+from onceward.engine.engine import Engine
+from onceward.engine.granting import Terms
+from onceward.fsm.entries import Receipt, Transition
+from onceward.fsm.journal.ledger import Ledger
+from onceward.fsm.journal.operations import Query
+from onceward.fsm.states import OUTCOMES
+from onceward.operations.request import Options, Request, checked
+from onceward.results import OperationView, Preview, Result
+
+if TYPE_CHECKING:
+    from onceward.engine.actions import Actions
+
+WAIT_POLL_S = 0.2
+
+
+class Service:
+    def __init__(self, engine: Engine, caller: Caller, watcher: Watcher | None = None) -> None:
+        self.engine, self.caller, self._watcher = engine, caller, watcher
+
+    @cached_property
+    def _actions(self) -> "Actions":
+        from onceward.engine.actions import Actions  # It brings in every machine, which `show` and `list` do without.
+
+        return Actions(self.engine, self.caller, self._watcher)
+
+    async def submit(self, request: Request, options: Options, commits: Commits | None) -> Result:
+        self.caller.require("submit", "worker", "approver")
+        return await self._actions.submit(checked(request, Request), checked(options, Options), commits)
+
+    async def preview(self, id: str) -> Preview:
+        self.caller.require("see content", "approver")
+        return await self._actions.preview(id)
+
+    async def patches(self, id: str) -> str:
+        self.caller.require("see content", "approver")
+        return await self._actions.patches(id)
+
+    async def approve(self, id: str, decision: Decision) -> Result:
+        self.caller.require("approve", "approver")
+        return await self._actions.approve(id, checked(decision, Decision))
+
+    async def deny(self, id: str, reason: str | None) -> Result:
+        self.caller.require("deny", "approver")
+        return await self._actions.deny(id, checked(reason or "", str))
+
+    async def resume(self, id: str, settle: float) -> Result:
+        return await self._actions.resume(id, _seconds(settle))
+
+    async def reconcile(self, id: str | None, settle: float) -> Result:
+        return await self._actions.reconcile(id, _seconds(settle))
+
+    async def supersede(self, id: str) -> Result:
+        self.caller.require("supersede", "approver")
+        return await self._actions.supersede(id)
+
+    async def status(self, id: str) -> Result:
+        """The whole delivery that the operation belongs to."""
+        return await self.engine.journal.read(
+            lambda ledger: results.outcome(stored.delivery_of(ledger, self.caller, id))
+        )
+
+    async def wait(self, id: str, timeout: float | None) -> Result:
+        """Its status once it has an outcome, or else after `timeout` seconds."""
+        clock = self.engine.clock
+        deadline_s = clock.elapsed_s() + (float("inf") if timeout is None else timeout)
+        while True:
+            result = await self.status(id)
+            if all(each.state in OUTCOMES for each in result.operations) or clock.elapsed_s() >= deadline_s:
+                return result
+            await clock.sleep(WAIT_POLL_S)
+
+    async def show(self, id: str) -> Result:
+        def show(ledger: Ledger) -> Result:
+            operation = stored.find(ledger, self.caller, id)
+            entries = [link.entry() for link in ledger.history.links(operation)]
+            detail = replace(
+                results.view(operation, ledger.operations.of_delivery(operation.delivery)),
+                history=tuple(entry for entry in entries if isinstance(entry, Transition)),
+                receipt=next((entry for entry in reversed(entries) if isinstance(entry, Receipt)), None),
+            )
+            return Result((detail,))
+
+        return await self.engine.journal.read(show)
+
+    async def list(self, query: Query) -> Result:
+        query = checked(query, Query)
+        scope = None if self.caller.approves else self.caller.scope
+
+        def search(ledger: Ledger) -> Result:
+            views: tuple[OperationView, ...] = ()
+            page = query
+            while len(views) < query.limit and (found := ledger.operations.search(page, scope)):
+                views += tuple(results.view(each) for each in found if self.caller.sees(each))
+                page = replace(query, before=found[-1].id)
+            return Result(views[: query.limit])
+
+        return await self.engine.journal.read(search)
+
+    async def grant(self, terms: Terms) -> str:
+        self.caller.require("grant")
+        return await self.engine.journal.transact(lambda ledger: granting.grant(ledger, terms), "durable")
+
+    async def revoke(self, name: str) -> None:
+        self.caller.require("revoke")
+        await self.engine.journal.transact(lambda ledger: granting.revoke(ledger, name), "durable")
+
+    async def prune(self) -> int:
+        self.caller.require("prune")
+        return await upkeep.prune(self.engine)
+
+    async def void_approvals(self) -> int:
+        self.caller.require("void approvals")
+        return await upkeep.void_approvals(self.engine, self.caller.name)
+
+
+def _seconds(value: float) -> float:
+    return checked({"settle": value}, Decision).settle

@@ -1,0 +1,55 @@
+"""Finding a caller's operations in the journal, and what is stored with them."""
+
+import re
+from typing import TypeVar
+
+from onceward.callers import Caller
+from onceward.fsm.errors import UsageError
+from onceward.fsm.journal.ledger import Ledger
+from onceward.fsm.journal.private import Payload
+from onceward.fsm.journal.store import damaged, decode
+from onceward.fsm.records import Operation
+from onceward.fsm.values import Private, sha256
+from onceward.operations.request import Options, Request
+
+T = TypeVar("T")
+
+
+class Submission(Private, frozen=True):
+    """The raw input in a payload."""
+
+    request: Request
+    options: Options
+
+
+def find(ledger: Ledger, caller: Caller, id: str) -> Operation:
+    """Another scope's operation gives the very same error as a missing one."""
+    operation = ledger.operations.find(id) if re.fullmatch(r"[0-9a-f]{1,64}", id) else None
+    if operation is None or not caller.sees(operation):
+        raise UsageError("unknown_id", "There is no operation with that id. See `onceward list`.")
+    return operation
+
+
+def delivery_of(ledger: Ledger, caller: Caller, id: str) -> list[Operation]:
+    return ledger.operations.of_delivery(find(ledger, caller, id).delivery)
+
+
+def optional_payload(ledger: Ledger, operation: Operation) -> Payload | None:
+    return ledger.payloads.load(operation.scope, operation.payload) if operation.payload else None
+
+
+def payload(ledger: Ledger, operation: Operation) -> Payload:
+    if found := optional_payload(ledger, operation):
+        return found
+    raise UsageError("payload_missing", f"The content of {operation.id} was pruned or never stored. Submit it again.")
+
+
+def submission(stored: Payload) -> Submission:
+    return decode(bytes(stored.input), Submission)
+
+
+def intent(ledger: Ledger, operation: Operation, kind: type[T]) -> T:
+    data = bytes(payload(ledger, operation).intent)
+    if sha256(data) != operation.proposed.intent_digest:
+        raise damaged(f"the stored intent of operation {operation.id} is not the one that was submitted")
+    return decode(data, kind)

@@ -1,0 +1,55 @@
+"""Care of the journal itself."""
+
+from onceward.engine.engine import Engine
+from onceward.fsm.journal.ledger import Ledger
+from onceward.fsm.journal.operations import Query
+from onceward.fsm.records import Operation
+from onceward.fsm.states import STOPPED, SUCCEEDED, State, Trigger
+
+BATCH = 500  # Operations in one transaction, so that deliveries never wait long behind it.
+
+
+async def prune(engine: Engine) -> int:
+    """Delete the payloads, snapshots and uploads of finished deliveries past their retention. History stays."""
+    pruned, after_id = 0, ""
+
+    def batch(ledger: Ledger) -> list[Operation]:
+        nonlocal pruned
+        cutoff = ledger.now - engine.policy.retention_days * 86400
+        candidates = ledger.operations.with_private_data(cutoff, after_id, BATCH)
+        for operation in candidates:
+            if all(_is_finished(each, cutoff) for each in ledger.operations.of_delivery(operation.delivery)):
+                ledger.payloads.delete(operation.id)
+                ledger.snapshots.delete(operation.id)
+                ledger.uploads.delete(operation.delivery)
+                pruned += 1
+        return candidates
+
+    while candidates := await engine.journal.transact(batch, "durable"):
+        after_id = candidates[-1].id
+    return pruned
+
+
+async def void_approvals(engine: Engine, actor: str) -> int:
+    """After a restore: an approval that looks unspent may have been spent in the part of the journal that was lost."""
+    voided = 0
+    for state in (State.APPROVED, State.PREFLIGHTED, State.BLOCKED):
+        before: str | None = None
+
+        def batch(ledger: Ledger) -> list[Operation]:
+            nonlocal voided
+            found = ledger.operations.search(Query(state=state, before=before, limit=BATCH))  # noqa: B023
+            for operation in found:
+                if operation.approval and not operation.failed_for_good:
+                    engine.coordinator.step(ledger, operation, Trigger.VOID, actor)
+                    voided += 1
+            return found
+
+        while found := await engine.journal.transact(batch, "durable"):
+            before = found[-1].id
+    return voided
+
+
+def _is_finished(operation: Operation, cutoff: float) -> bool:
+    at_rest = operation.state in SUCCEEDED | STOPPED or operation.failed_for_good
+    return at_rest and operation.updated_at <= cutoff
