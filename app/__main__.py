@@ -1,0 +1,3 @@
+from onceward.cli import main
+
+main()

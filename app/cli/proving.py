@@ -1,0 +1,99 @@
+"""Commands that make and check evidence."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+import click
+
+from onceward.cli import flags
+from onceward.cli.console import Console
+from onceward.cli.flags import command, given
+from onceward.fsm.errors import UsageError
+from onceward.terminal import Stream, visible
+
+
+@command("run", "evidence run unit -- pytest -q", "evidence run lint --operation ID --timeout 300 -- make lint")
+@click.argument("name")
+@click.argument("argv", metavar="-- COMMAND...", nargs=-1, required=True)
+@click.option("--operation", metavar="ID", help="Run on the commit of this waiting operation, not the checkout's.")
+@click.option("--timeout", type=flags.time_limit, metavar="SECONDS", help="Stop the command after this long.")
+@flags.repository
+@flags.branch
+def run(console: Console, name: str, argv: tuple[str, ...], **options: Any) -> int:
+    """Run a command in a clean export of the commit, and record the result.
+
+    A run that passed satisfies --require-evidence NAME for that commit. This is no sandbox.
+    """
+    from onceward.cli.session import call
+
+    output = Stream(console.err if console.wants_json else console.out)
+    try:
+        record = call(lambda forge: forge.evidence_run(name, argv, on_output=output.write, **given(**options)))
+    finally:
+        output.end()
+    verdict = "passed" if record.passed else "failed"
+    console.answer(record, [f"Evidence {visible(name)} {verdict} on {visible(record.commit)}."])
+    return 0 if record.passed else 3
+
+
+evidence = click.Group(
+    "evidence",
+    [run],
+    help="Record that a command passed on exactly this commit.",
+    epilog="\b\nExamples:\n  onceward evidence run unit -- pytest -q",
+)
+
+
+@command("export", "export ID --output delivery.json")
+@click.argument("id")
+@click.option("--output", "-o", required=True, type=click.Path(path_type=Path), help="The file to write.")
+def export(console: Console, id: str, output: Path) -> int:
+    """Write a bundle of receipts, snapshots and evidence.
+
+    It holds the content that was sent, so only you may read the file. It holds no credential.
+    """
+    from onceward.cli.session import call
+
+    bundle = call(lambda forge: forge.export(id))
+    _write_privately(output, bundle)
+    console.answer({"output": str(output), "size_bytes": len(bundle)}, [f"Wrote {visible(str(output))}."])
+    return 0
+
+
+@command("replay", "replay delivery.json")
+@click.argument("file", type=click.Path(path_type=Path, readable=False))
+def replay(console: Console, file: Path) -> int:
+    """Check a bundle's chain and verify it again, offline."""
+    from onceward import bundles
+    from onceward.cli.words import count
+
+    replayed = bundles.replay(file)
+    lines = [line for problem in replayed.problems for line in console.out.hanging("problem: ", problem)]
+    passed = f"The bundle holds: {count(len(replayed.operations), 'operation')} replayed as recorded."
+    document = {"ok": replayed.ok, "problems": replayed.problems, "operations": replayed.operations}
+    console.answer(document, [*lines, passed if replayed.ok else "The bundle fails replay."])
+    return 0 if replayed.ok else 5
+
+
+def _write_privately(path: Path, content: bytes) -> None:
+    """The file appears whole or not at all."""
+    import tempfile
+
+    if path.exists() and not path.is_file():  # A rename would replace a device or a pipe, not write to it.
+        raise UsageError("file_unwritable", f"{path} is not a regular file. Name another with --output.")
+    try:
+        with tempfile.TemporaryDirectory(dir=path.resolve().parent, prefix=".onceward-") as folder:
+            draft = Path(folder, "bundle")
+            draft.touch(mode=0o600)
+            with draft.open("wb") as stream:
+                stream.write(content)
+                stream.flush()
+                os.fsync(stream.fileno())
+            draft.replace(path.resolve())
+    except OSError as error:
+        message = f"{path} cannot be written: {error.strerror}. Name another file with --output."
+        raise UsageError("file_unwritable", message) from None
+
+
+COMMANDS = (evidence, export, replay)
