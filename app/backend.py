@@ -3,10 +3,13 @@
 from collections.abc import Callable
 from typing import Literal, Protocol
 
+from onceward.callers import Caller
+from onceward.checks import Check
 from onceward.engine.granting import Terms
 from onceward.fsm.journal.operations import Query
 from onceward.fsm.values import Private, Record
-from onceward.operations.request import SETTLE_S, Allowance, Options, Request, Seconds
+from onceward.operations.evidence import EvidenceView, Report
+from onceward.operations.request import SETTLE_S, Allowance, Options, Request, Seconds, Worktree
 from onceward.results import Preview, Progress, Result
 
 Watcher = Callable[[Progress], None]
@@ -59,6 +62,14 @@ class Backend(Protocol):
     async def show(self, id: str) -> Result: ...
 
     async def list(self, query: Query) -> Result: ...
+
+    async def identity(self) -> Caller: ...
+
+    async def record_evidence(self, report: Report) -> EvidenceView: ...
+
+    async def export(self, id: str) -> bytes: ...
+
+    async def diagnose(self, repo: str | None, worktree: Worktree | None) -> tuple[Check, ...]: ...
 
     async def grant(self, terms: Terms) -> str: ...
 

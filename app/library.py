@@ -3,18 +3,22 @@
 import asyncio
 import contextlib
 import getpass
-from collections.abc import Iterable, Mapping, Sequence
+import re
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import datetime
 from pathlib import Path
 from typing import Literal, Self, TypedDict, Unpack
 
 from onceward.backend import Backend, CheckoutRef, Commits, Decision, Watcher
 from onceward.callers import Caller
+from onceward.checks import Check
 from onceward.engine.granting import Terms
-from onceward.fsm.errors import UsageError
+from onceward.fsm.errors import OncewardError, UsageError
 from onceward.fsm.journal.operations import Query
 from onceward.fsm.states import State
 from onceward.fsm.values import encode
+from onceward.operations.evidence import TIMEOUT_S as EVIDENCE_TIMEOUT_S
+from onceward.operations.evidence import Assignment, EvidenceView
 from onceward.operations.request import SETTLE_S, Options, Request, Worktree, checked
 from onceward.results import Preview, Result
 from onceward.settings import Settings
@@ -69,11 +73,14 @@ class Onceward:
             timeout_s=timeout,
         )
         self._on_progress = on_progress
-        self._backend: Backend | None = None
+        self._backend: Backend | OncewardError | None = None
         self._open = contextlib.AsyncExitStack()
 
     async def __aenter__(self) -> Self:
-        self._backend = await self._connect()
+        try:
+            self._backend = await self._connect()
+        except OncewardError as error:
+            self._backend = error  # Raised on first use, so that `doctor` can report it with the rest.
         return self
 
     async def __aexit__(self, *_: object) -> None:
@@ -84,6 +91,8 @@ class Onceward:
     def backend(self) -> Backend:
         if self._backend is None:
             raise UsageError("not_open", "Use Onceward inside `async with Onceward() as forge:`.")
+        if isinstance(self._backend, OncewardError):
+            raise self._backend
         return self._backend
 
     async def deliver(
@@ -222,6 +231,50 @@ class Onceward:
         """One operation, with its history and its last receipt."""
         return await self.backend.show(id)
 
+    async def evidence_run(
+        self,
+        name: str,
+        command: Sequence[str],
+        *,
+        repo: str | None = None,
+        remote: str | None = None,
+        branch: str | None = None,
+        operation: str | None = None,
+        timeout: float | None = None,
+        env: Sequence[str] = (),
+        on_output: Callable[[str], object] | None = None,
+    ) -> EvidenceView:
+        """Run `command` in a clean export of the checkout's commit, or of `operation`'s, and record how it ended.
+
+        `env` names more variables to pass on. `on_output` gets the output as it comes, without known credentials.
+        """
+        from onceward import runner
+
+        asked = {"name": name, "command": command, "timeout": EVIDENCE_TIMEOUT_S if timeout is None else timeout}
+        assignment = checked(asked | {"env": env}, Assignment)
+        if operation is None:
+            source = await asyncio.to_thread(runner.source_in, self.path, repo, remote, branch)
+        elif repo or remote or branch:
+            raise UsageError("input_invalid", "An operation names its commit. Leave out --repo, --remote and --branch.")
+        else:
+            source = await runner.source_of(operation, self.backend, self.path)
+        return await runner.run_and_record(assignment, source, self.backend, self.settings, on_output)
+
+    async def export(self, id: str) -> bytes:
+        """The bundle of an operation's delivery. Given a commit or a revision, the bundle of its evidence."""
+        if not re.fullmatch(r"[0-9a-f]{24}", checked(id, str)):
+            from onceward.providers.git.checkout import resolve
+
+            with contextlib.suppress(UsageError):  # What is no revision either is an unknown id.
+                id = await asyncio.to_thread(resolve, self.path, id)
+        return await self.backend.export(id)
+
+    async def doctor(self, repo: str | None = None, remote: str | None = None) -> tuple[Check, ...]:
+        """Check all that a delivery from here needs. It sends no write."""
+        from onceward.doctor import examine
+
+        return await examine(self.settings, lambda: self.backend, self.path, repo, remote)
+
     async def grant(
         self,
         name: str,
@@ -275,7 +328,7 @@ class Onceward:
         from onceward.engine.service import Service
         from onceward.forges import ConfiguredForges
 
-        engine = Engine.open(self.settings, ConfiguredForges(self.settings))
+        engine = Engine.open(self.settings, ConfiguredForges(self.settings), policy_on_demand=True)
         self._open.push_async_callback(engine.close)
         return Service(engine, Caller(local_user()), self._on_progress)
 

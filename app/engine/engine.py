@@ -1,7 +1,6 @@
 """The parts that one process shares between all its callers."""
 
 from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Protocol
 
@@ -34,18 +33,36 @@ class Forges(Protocol):
     async def close(self) -> None: ...
 
 
-@dataclass(repr=False)
 class Engine:
-    journal: Journal
-    forges: Forges
-    policy: Policy = field(default_factory=Policy)
-    clock: Clock = field(default_factory=Clock)
-    journal_is_ephemeral: bool = False
+    """`policy` may be a function that reads it, which is then called on first use."""
+
+    def __init__(
+        self,
+        journal: Journal,
+        forges: Forges,
+        policy: Policy | Callable[[], Policy] = Policy,
+        clock: Clock | None = None,
+        journal_is_ephemeral: bool = False,
+        settings: Settings | None = None,
+    ) -> None:
+        self.journal, self.forges, self.clock = journal, forges, clock or Clock()
+        self.journal_is_ephemeral = journal_is_ephemeral
+        self.policy_source = str(settings.policy_path) if settings else "The policy"
+        self._policy, self._settings = policy, settings
 
     @classmethod
-    def open(cls, settings: Settings, forges: Forges) -> "Engine":
-        journal = Journal(_store(settings))
-        return cls(journal, forges, settings.policy(), journal_is_ephemeral=settings.journal_is_ephemeral)
+    def open(cls, settings: Settings, forges: Forges, *, policy_on_demand: bool = False) -> "Engine":
+        """A server reads its policy at the start. A command may not need it: `show` and `doctor` work without."""
+        policy = settings.policy if policy_on_demand else settings.policy()
+        return cls(Journal(_store(settings)), forges, policy, None, settings.journal_is_ephemeral, settings)
+
+    @cached_property
+    def policy(self) -> Policy:
+        return self._policy if isinstance(self._policy, Policy) else self._policy()
+
+    def known_credentials(self) -> tuple[str, ...]:
+        """What no evidence record or bundle may hold."""
+        return (*self.forges.credentials, *(self._settings.credentials() if self._settings else ()))
 
     @cached_property
     def coordinator(self) -> "Coordinator":

@@ -8,20 +8,24 @@ from msgspec.structs import replace
 from onceward import results
 from onceward.backend import Commits, Decision, Watcher
 from onceward.callers import Caller
+from onceward.checks import Check
 from onceward.engine import granting, stored, upkeep
 from onceward.engine.engine import Engine
 from onceward.engine.granting import Terms
 from onceward.fsm.entries import Receipt, Transition
+from onceward.fsm.errors import UsageError
 from onceward.fsm.journal.ledger import Ledger
 from onceward.fsm.journal.operations import Query
 from onceward.fsm.states import OUTCOMES
-from onceward.operations.request import Options, Request, checked
+from onceward.operations.evidence import EvidenceView, Report
+from onceward.operations.request import Options, Request, Worktree, checked
 from onceward.results import OperationView, Preview, Result
 
 if TYPE_CHECKING:
     from onceward.engine.actions import Actions
 
 WAIT_POLL_S = 0.2
+LIST_LIMIT_MAX = 1000
 
 
 class Service:
@@ -32,6 +36,7 @@ class Service:
     def _actions(self) -> "Actions":
         from onceward.engine.actions import Actions  # It brings in every machine, which `show` and `list` do without.
 
+        _ = self.engine.policy  # A broken one stops the command before it has begun.
         return Actions(self.engine, self.caller, self._watcher)
 
     async def submit(self, request: Request, options: Options, commits: Commits | None) -> Result:
@@ -95,6 +100,9 @@ class Service:
 
     async def list(self, query: Query) -> Result:
         query = checked(query, Query)
+        if not 1 <= query.limit <= LIST_LIMIT_MAX:
+            message = f"A list holds 1 to {LIST_LIMIT_MAX} operations. For more, pass its last id as `before`."
+            raise UsageError("input_invalid", message)
         scope = None if self.caller.approves else self.caller.scope
 
         def search(ledger: Ledger) -> Result:
@@ -106,6 +114,31 @@ class Service:
             return Result(views[: query.limit])
 
         return await self.engine.journal.read(search)
+
+    async def identity(self) -> Caller:
+        return self.caller
+
+    async def record_evidence(self, report: Report) -> EvidenceView:
+        from onceward.attesting import record
+
+        report, engine = checked(report, Report), self.engine
+        return await engine.journal.transact(
+            lambda ledger: record(ledger, self.caller, report, engine.known_credentials()), "durable"
+        )
+
+    async def export(self, id: str) -> bytes:
+        """The bundle of an operation's delivery, or of the evidence of a commit that is named in full."""
+        from onceward.exporting import export
+
+        self.caller.require("see content", "approver")
+        engine = self.engine
+        return await engine.journal.read(lambda ledger: export(ledger, self.caller, id, engine.known_credentials()))
+
+    async def diagnose(self, repo: str | None, worktree: Worktree | None) -> tuple[Check, ...]:
+        from onceward.diagnosis import Diagnosis
+
+        request = checked(Request(command="doctor", arguments={}, repo=repo, worktree=worktree), Request)
+        return await Diagnosis(self.engine, self.caller, request).run()
 
     async def grant(self, terms: Terms) -> str:
         self.caller.require("grant")
