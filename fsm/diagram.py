@@ -81,7 +81,9 @@ class _Decision:
                 self.lines.append(f'    {node} -->|"{label}"| {choice}{{" "}}')
                 self._branch(choice, rests, fallback)
             else:
-                self.lines.append(f'    {node} -->|"{label}"| {_end(rests[0].target)}')
+                # A longer arrow, or Mermaid 11 lays the labels of a choice's parallel edges over each other.
+                arrow = "-->" if node == "start" else "---->"
+                self.lines.append(f'    {node} {arrow}|"{label}"| {_end(rests[0].target)}')
         self.lines.append(f'    {node} -.->|"otherwise"| {_end(fallback)}')
 
 

@@ -21,7 +21,7 @@ every_machine = pytest.mark.parametrize("machine", [each.machine for each in OPE
 def follow(page, source, trigger, holding):
     """Read a decision as its legend says."""
     drawing = page.split(f"### `{trigger}` from `{source}`")[1].split("```")[1]
-    edges = re.findall(r'(\w+) -\.?->\|"(?:<b>\d+</b><br/>)?(.*)"\| (\w+)', drawing)
+    edges = re.findall(r'(\w+) [-.]+>\|"(?:<b>\d+</b><br/>)?(.*)"\| (\w+)', drawing)
     node = "start"
     while node == "start" or node.startswith("choice"):
         leaving = ((re.sub(" <i>.*?</i>", "", label), end) for start, label, end in edges if start == node)
