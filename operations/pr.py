@@ -250,9 +250,11 @@ async def plan_pr(
     branch, commit, title = planning.branch, planning.commit, full_title(arguments)
     base = arguments.base or (pull.base.label if pull else planning.ground.repository.default_branch)
     text = await planning.markdown(section.compose(arguments.body, note))
+    lists = {"label": arguments.labels, "reviewer": arguments.reviewers, "assignee": arguments.assignees}
+    names = {kind: ", ".join(values) for kind, values in lists.items() if values}
     base_commit, findings, remembered = await asyncio.gather(
         base_tip(planning, base),
-        planning.review(title=title, body=text),
+        planning.review(title=title, body=text, base=base, **names),
         planning.recall(lambda ledger: branches.remembered_pull(ledger, binding, branch)),
     )
     intent = PrIntent(
@@ -271,10 +273,9 @@ async def plan_pr(
         assignees=tuple(dict.fromkeys(map(str.lower, arguments.assignees))),
         adds_commits=base_commit is None or not await (await planning.site.clone()).descends(base_commit, commit),
     )
-    lists = (("Labels", intent.labels), ("Reviewers", intent.reviewers), ("Assignees", intent.assignees))
     shown = Shown(
         summary=f"Open a pull request from {branch} into {base} in {planning.repository}",
-        fields=(("Title", title), *((name, ", ".join(values)) for name, values in lists if values)),
+        fields=(("Title", title), *((f"{kind.title()}s", values) for kind, values in names.items())),
         text=text,
         findings=findings,
     )

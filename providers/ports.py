@@ -47,7 +47,7 @@ class Change(Private, frozen=True):
     status: str  # added, modified or deleted
     size_bytes: int
     binary: bool
-    added_text: bytes  # The lines that this commit adds, joined.
+    added_text: bytes  # The lines that this commit adds, joined. Of a binary file, every byte.
     lines_added: int
     lines_removed: int
     lfs: LfsPointer | None = None

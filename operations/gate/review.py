@@ -119,16 +119,23 @@ class Gate:
         if change.size_bytes > FILE_BYTES_MAX:
             message = f"The file is over {FILE_BYTES_MAX >> 20} MiB, and every clone will keep it. Consider Git LFS."
             yield Finding("large-file", "review", message, self._public(path))
-        yield from self._content(change.added_text + b"\n" + path.encode(errors="replace"), path, commit)
+        name = b"\n" + path.encode(errors="replace")
+        if change.binary:  # Rules for text would find only noise in it.
+            yield from self._credential(change.added_text, path, commit)
+        yield from self._content(name if change.binary else change.added_text + name, path, commit)
+
+    def _credential(self, content: bytes, path: str, commit: Commit | None) -> Iterator[Finding]:
+        if any(form in content for form in self._spellings):
+            message = f"It holds a credential that is in use{_within(commit)}. Take it out, and replace the credential."
+            yield Finding("credential", "refuse", message, self._public(path))
 
     def _content(self, content: bytes, path: str, commit: Commit | None = None) -> Iterator[Finding]:
         from onceward.operations.gate.secrets import find_secrets  # RE2 is not needed to print help or a receipt.
 
-        where = f" in commit {commit.oid[:10]}" if commit else ""
-        if any(form in content for form in self._spellings):
-            message = f"It holds a credential that is in use{where}. Take it out, and replace the credential."
-            yield Finding("credential", "refuse", message, self._public(path))
+        if refusals := list(self._credential(content, path, commit)):
+            yield from refusals
             return
+        where = _within(commit)
         for rule, line, sample in find_secrets(content, path):
             place = f"added line {line}{where}" if commit else f"line {line}"
             if sample:
@@ -142,6 +149,10 @@ class Gate:
 
     def _public(self, path: str) -> str:
         return scrub(path, self._credentials)
+
+
+def _within(commit: Commit | None) -> str:
+    return f" in commit {commit.oid[:10]}" if commit else ""
 
 
 def _malformed(name: str, text: str) -> Finding | None:

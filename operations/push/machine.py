@@ -129,7 +129,8 @@ class Push(ForgeOperation[PushArguments, PushIntent, Branch]):
         held, closed, missing_lfs = await asyncio.gather(
             self.read_after(intent, reads), lookup_closed(), reads.missing_lfs(intent.binding.home.name, intent.lfs)
         )
-        if held.tip != intent.commit and (await reads.repository(intent.binding.home.name)).permissions.push:
+        home = await reads.repository(intent.binding.home.name)
+        if held.tip != intent.commit and home.permissions.push and not home.archived:  # Else a guard says more.
             await reads.site.connected(intent.update)
         return Branch(held.tip, held.pull_state, closed, len(missing_lfs))
 

@@ -68,7 +68,7 @@ class _Files:
             raise too_large(f"more than {CONTENT_BYTES_MAX:,} bytes of new file content")
         new = self._read(found.new)
         if new is None or _is_binary(new):
-            return Change(path, status, size, new is not None, b"", 0, 0, unread=new is None)
+            return Change(path, status, size, new is not None, new or b"", 0, 0, unread=new is None)
         lines = io.BytesIO(new).readlines()
         edits = [_edit(self._read_old(entry) or b"", new, len(lines)) for entry in found.old]
         added = sorted(set.intersection(*(numbers for numbers, _ in edits)))

@@ -3,10 +3,7 @@
 import pytest
 
 from onceward import Onceward
-from support.scenes import states
-
-FIRST = [("push", "verified"), ("pr", "verified")]
-REWORK = [("push", "verified"), ("pr-body", "verified"), ("comment", "verified")]
+from support.scenes import FIRST, REWORK, states
 
 
 async def test_a_first_delivery_pushes_and_opens_one_pull_request(project, forge):

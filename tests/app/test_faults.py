@@ -30,13 +30,6 @@ async def only(pending):
     return operation
 
 
-def move_branch(project):
-    """A colleague pushes on top of whatever the forge has."""
-    tip = project.tip("work") or project.tip("main")
-    theirs = project.git("commit-tree", f"{tip}^{{tree}}", "-p", tip, "-m", "A colleague's commit")
-    project.push_as("eve", f"{theirs}:refs/heads/work")
-
-
 @pytest.mark.parametrize("fault", ["drop", "502"])
 async def test_a_write_whose_answer_is_lost_is_verified_by_reading(scene, forge, fault):
     scene.fail(fault)
@@ -171,14 +164,14 @@ async def test_an_expired_approval_waits_for_a_new_one(scene, forge, monkeypatch
 
 async def test_a_head_that_moved_while_it_waited_blocks(scene, forge, project):
     waiting = await scene.run(forge, yes=False)
-    move_branch(project)
+    project.colleague_commits()
     blocked = await only(forge.approve(waiting.id))
     assert (blocked.state, blocked.reason) == ("blocked", "remote_moved" if blocked.kind == "push" else "head_moved")
     assert scene.sent() == 0
 
 
 async def test_a_head_that_moves_between_preflight_and_write_is_never_verified(scene, forge, project, front):
-    front.before_write = lambda: move_branch(project)
+    front.before_write = project.colleague_commits
     operation = await scene.run(forge, settle=0)
     # Only a push has a precondition that the forge checks.
     assert (operation.state, operation.effect) == ("partial", "refused" if operation.kind == "push" else "present")
@@ -190,7 +183,7 @@ async def test_a_preflight_is_void_once_its_lease_lapses(scene, project, configu
         if progress.state == "preflighted" and not lapsed:
             lapsed.append(progress.id)
             expire_leases(configured)
-            move_branch(project)  # What the first preflight saw is no longer true.
+            project.colleague_commits()  # What the first preflight saw is no longer true.
 
     lapsed = []
     async with Onceward(path=project.path, on_progress=lapse_once) as forge:

@@ -1,15 +1,11 @@
 import asyncio
 import itertools
 import os
-import select
 import shutil
 import socket
-import socketserver
-import ssl
 import subprocess
 import sys
 import threading
-from urllib.parse import urlsplit
 
 import pytest
 
@@ -21,6 +17,7 @@ from onceward.providers.git import push as push_module
 from onceward.providers.git.network import DETAIL_CHARS_MAX
 from onceward.providers.ports import RefUpdate
 from support.clones import clone_of, push
+from support.networks import tunnel_to
 from support.project import git
 
 POST = ("POST", "git-receive-pack")
@@ -257,17 +254,6 @@ def test_a_stalled_connection_does_not_keep_the_process_alive(project):
         assert push_in_new_process(project, f"http://127.0.0.1:{silent.getsockname()[1]}", 0.2) == "gave up"
 
 
-@pytest.fixture
-def secure_front(gitea, tmp_path):
-    key, certificate = tmp_path / "key.pem", tmp_path / "certificate.pem"
-    request = "openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=lab -addext subjectAltName=IP:127.0.0.1"
-    subprocess.run([*request.split(), "-keyout", key, "-out", certificate], check=True, capture_output=True)
-    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    context.load_cert_chain(certificate, key)
-    with proxy(gitea.port, tls=context) as front:
-        yield front, str(certificate)
-
-
 def test_a_private_authority_is_trusted_only_through_ssl_cert_file(project, secure_front, monkeypatch):
     front, certificate = secure_front
     assert (push_in_new_process(project, front.url), front.log) == ("not_sent", [])
@@ -275,25 +261,9 @@ def test_a_private_authority_is_trusted_only_through_ssl_cert_file(project, secu
     assert push_in_new_process(project, front.url) == "acknowledged"
 
 
-class Tunnel(socketserver.StreamRequestHandler):
-    """An HTTP proxy that serves CONNECT, to one port only."""
-
-    def handle(self):
-        self.server.asked.append(self.rfile.readline())
-        while self.rfile.readline().strip():
-            pass
-        with socket.create_connection(("127.0.0.1", self.server.forge_port)) as forge:
-            self.wfile.write(b"HTTP/1.1 200 OK\r\n\r\n")
-            peer = {forge: self.connection, self.connection: forge}
-            while data := (source := select.select(peer, [], [])[0][0]).recv(65536):
-                peer[source].sendall(data)
-
-
 def test_a_push_goes_through_the_proxy_unless_the_forge_is_exempt(project, secure_front, monkeypatch):
     front, certificate = secure_front
-    with socketserver.ThreadingTCPServer(("127.0.0.1", 0), Tunnel) as tunnel:
-        tunnel.asked, tunnel.forge_port = [], urlsplit(front.url).port
-        threading.Thread(target=tunnel.serve_forever, args=(0.02,), daemon=True).start()
+    with tunnel_to(front) as tunnel:
         monkeypatch.setenv("SSL_CERT_FILE", certificate)
         monkeypatch.setenv("HTTPS_PROXY", f"http://127.0.0.1:{tunnel.server_address[1]}")
         assert push_in_new_process(project, front.url) == "acknowledged"
@@ -302,7 +272,6 @@ def test_a_push_goes_through_the_proxy_unless_the_forge_is_exempt(project, secur
         project.push_as("bot", ":work")
         monkeypatch.setenv("NO_PROXY", "127.0.0.1")
         assert (push_in_new_process(project, front.url), tunnel.asked) == ("acknowledged", [])
-        tunnel.shutdown()
 
 
 async def test_the_first_push_to_an_empty_repository_works(project, gitea):

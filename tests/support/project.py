@@ -4,6 +4,9 @@ import dataclasses
 import os
 import shutil
 import subprocess
+import tempfile
+import time
+import urllib.error
 import uuid
 from pathlib import Path
 
@@ -97,6 +100,32 @@ class Project:
     def open_pull(self, head="work", base="main", *, user="bot", title="Some work", body=""):
         """Open a pull request for a branch that is already pushed."""
         return self.api("POST", "pulls", {"head": head, "base": base, "title": title, "body": body}, user=user)
+
+    def merge(self, number, how="merge", *, delete_branch=False):
+        """Gitea answers 405 while it is still checking that the pull request can be merged."""
+        for _ in range(300):
+            try:
+                return self.api(
+                    "POST", f"pulls/{number}/merge", {"Do": how, "delete_branch_after_merge": delete_branch}
+                )
+            except urllib.error.HTTPError as error:
+                if error.code not in (405, 409):
+                    raise
+                time.sleep(0.1)
+        raise AssertionError(f"#{number} cannot be merged")
+
+    def fetch(self):
+        self.git("fetch", self.url_for("bot"), "+refs/heads/*:refs/remotes/origin/*")
+
+    def colleague_commits(self, branch="work"):
+        """A colleague pushes on top of whatever the forge has, from a clone of their own."""
+        tip = self.tip(branch) or self.tip("main")
+        with tempfile.TemporaryDirectory() as theirs:
+            git(theirs, "clone", "--quiet", "--no-checkout", self.bare, ".")
+            who = ("-c", "user.name=Eve", "-c", "user.email=eve@example.test")
+            commit = git(theirs, *who, "commit-tree", f"{tip}^{{tree}}", "-p", tip, "-m", "A colleague's commit")
+            git(theirs, "push", self.url_for("eve"), f"{commit}:refs/heads/{branch}")
+        return commit
 
     def pulls(self, state="all"):
         """Every pull request, oldest first."""

@@ -80,3 +80,27 @@ async def prepare(kind, project, forge):
 
 def states(result):
     return [(operation.kind, operation.state.value) for operation in result.operations]
+
+
+FIRST = [("push", "verified"), ("pr", "verified")]
+REWORK = [("push", "verified"), ("pr-body", "verified"), ("comment", "verified")]
+
+
+async def deliver(forge, **changes):
+    return await forge.deliver(**{"title": "Title", "body": "Body.", "yes": True} | changes)
+
+
+def is_unchanged(result):
+    return {operation.state for operation in result.operations} == {"unchanged"}
+
+
+def blocked(result, reason):
+    """Assert that the command ended blocked for this reason with nothing sent, and return the message."""
+    last = result.operations[-1]
+    assert (result.exit_code, last.reason) == (3, reason), last.message
+    assert not any(operation.attempts for operation in result.operations)
+    return last.message
+
+
+def codes(result, severity):
+    return {each.code for operation in result.operations for each in operation.findings if each.severity == severity}
