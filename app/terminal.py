@@ -1,6 +1,5 @@
 """Writing to a terminal. Text from users, workers and servers gets there only through `visible`."""
 
-import codecs
 import contextlib
 import os
 import re
@@ -14,7 +13,7 @@ GUTTER = "│ "
 COLUMNS_MIN = 10  # What is left for text however narrow the terminal is.
 HELD_CHARACTERS_MAX = 65536  # Of a streamed line that has not ended yet.
 ERASE_LINE = "\r\x1b[K"
-_PLAIN_SYMBOLS = str.maketrans({"│": "|", "→": ">", "✓": "+", "✗": "x", "·": "-"})
+_PLAIN_SYMBOLS = str.maketrans({"│": "|", "→": ">", "✓": "+", "✗": "x", "·": "-", "─": "-"})
 
 
 def visible(text: str) -> str:
@@ -88,20 +87,15 @@ class Stream:
 
     def __init__(self, screen: Screen) -> None:
         self._screen, self._held = screen, ""
-        self._decoder = codecs.getincrementaldecoder("utf-8")("backslashreplace")
 
-    def write(self, chunk: bytes) -> None:
-        whole, newline, self._held = (self._held + self._decoder.decode(chunk)).rpartition("\n")
+    def write(self, text: str) -> None:
+        whole, newline, self._held = (self._held + text).rpartition("\n")
         if newline:
             self._screen.lines(self._screen.quoted(whole + newline))
         if len(self._held) > HELD_CHARACTERS_MAX:
-            self._release()
+            self.flush()
 
-    def end(self) -> None:
-        self._held += self._decoder.decode(b"", final=True)
+    def flush(self) -> None:
         if self._held:
-            self._release()
-
-    def _release(self) -> None:
-        self._screen.lines(self._screen.quoted(self._held))
+            self._screen.lines(self._screen.quoted(self._held))
         self._held = ""

@@ -52,8 +52,7 @@ def approve(
     from onceward.cli.asking import decide
     from onceward.cli.session import Session
 
-    session = Session(console, timeout)
-    session.follow(id)
+    session = Session(console, timeout, id)
     if console.can_ask and not yes:
         return session.act(lambda _: decide(session, id, names, settle, digest))
     return session.act(lambda forge: forge.approve(id, allow=names, **given(digest=digest, settle=settle)))
@@ -79,20 +78,20 @@ def resume(console: Console, id: str, timeout: float | None, settle: float | Non
     """
     from onceward.cli.session import Session
 
-    return Session(console, timeout).act(lambda forge: forge.resume(id, **given(settle=settle)))
+    return Session(console, timeout, id).act(lambda forge: forge.resume(id, **given(settle=settle)))
 
 
 @command("reconcile", "reconcile", "reconcile ID --settle 30")
 @click.argument("id", required=False)
 @flags.patience
 def reconcile(console: Console, id: str | None, timeout: float | None, settle: float | None) -> int:
-    """Read what became of a spent attempt, or of all that are open.
+    """Read what became of one spent attempt, or of all.
 
     It sends nothing.
     """
     from onceward.cli.session import Session
 
-    session = Session(console, timeout)
+    session = Session(console, timeout, id)
     return session.act(lambda forge: forge.reconcile(id, **given(settle=settle)), "No attempt is open.")
 
 
@@ -103,9 +102,7 @@ def wait(console: Console, id: str, timeout: float | None) -> int:
     """Stay until a delivery has an outcome, and report it."""
     from onceward.cli.session import Session
 
-    session = Session(console)
-    session.follow(id)
-    return session.act(lambda forge: forge.wait(id, timeout=timeout))
+    return Session(console, id=id).act(lambda forge: forge.wait(id, timeout=timeout))
 
 
 async def _queue(forge: "Onceward") -> Sequence["OperationView"]:

@@ -13,6 +13,7 @@ from onceward.cli.console import Console, pass_console
 Function = Callable[..., Any]
 Decorator = Callable[[Function], Function]
 
+NUMBER_MAX = 2**31 - 1
 _UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
 
 
@@ -39,6 +40,12 @@ def together(*decorators: Decorator) -> Decorator:
 def given(**values: Any) -> dict[str, Any]:
     """Leave out the flags that were not passed, so that the library's defaults are the only ones."""
     return {name: value for name, value in values.items() if value is not None}
+
+
+def number(text: str) -> int:
+    if not (text.removeprefix("#").isdecimal() and 0 < int(text.removeprefix("#")) <= NUMBER_MAX):
+        raise ValueError(f"Give a whole number from 1 to {NUMBER_MAX}.")
+    return int(text.removeprefix("#"))
 
 
 def seconds(text: str) -> float:
@@ -71,7 +78,6 @@ def _note_json(context: click.Context, _: click.Parameter, value: bool) -> None:
 _json = click.option(
     "--json", is_flag=True, is_eager=True, expose_value=False, callback=_note_json, help="Print one JSON document."
 )
-NUMBER = click.IntRange(1, 2**31)
 
 repository = together(
     click.option("--repo", metavar="OWNER/NAME", help="The repository. Default: that of the Git remote."),

@@ -28,11 +28,11 @@ def show(console: Console, id: str) -> int:
 
 @command("list", "list --state partial", "list --pr 7 --since 2h --json")
 @click.option("--state", type=click.Choice([each.value for each in State]), metavar="STATE", help="Only in this state.")
-@click.option("--pr", type=flags.NUMBER, metavar="N", help="Only on this pull request.")
+@click.option("--pr", type=flags.number, metavar="N", help="Only on this pull request.")
 @click.option("--commit", metavar="COMMIT", help="Only for this commit. Its first digits will do.")
 @click.option("--approver", metavar="NAME", help="Only what this approver approved.")
 @click.option("--since", type=flags.moment, metavar="WHEN", help="An ISO date or time, or an age such as 2h or 7d.")
-@click.option("--limit", type=flags.NUMBER, metavar="N", help="At most this many. Default: 50.")
+@click.option("--limit", type=flags.number, metavar="N", help="At most this many. Default: 50.")
 @click.option("--before", metavar="ID", help="The next page: only what is older than this operation.")
 def list_(console: Console, /, **filters: Any) -> int:
     """List operations, newest first."""

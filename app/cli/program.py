@@ -19,6 +19,8 @@ SECTIONS: dict[str, Sequence[click.Command]] = {
     "Set up and run": running.COMMANDS,
 }
 
+EXIT_CODES = {"outcome_unrecorded": 5, "demo_failed": 1}  # Any other error is bad usage or input.
+
 EPILOG = """\b
 Examples:
   onceward demo
@@ -26,8 +28,8 @@ Examples:
 
 \b
 Exit codes:
-  0 verified or unchanged   2 bad usage or input    4 awaiting approval
-  1 a fault in Onceward     3 blocked or denied     5 partial: the attempt is spent
+  0 verified or unchanged   2 bad usage or input   4 awaiting approval
+  1 a fault in Onceward     3 blocked or denied    5 partial: attempt spent
 
 \b
 Shell completion, in ~/.bashrc (or with zsh_source in ~/.zshrc):
@@ -81,7 +83,7 @@ def run(argv: Sequence[str]) -> int:
 def _explain(error: BaseException) -> tuple[int, str, str]:
     match error:
         case OncewardError():
-            return 5 if error.code == "outcome_unrecorded" else 2, error.code, error.message
+            return EXIT_CODES.get(error.code, 2), error.code, error.message
         case click.UsageError():
             command = error.ctx.command_path if error.ctx else "onceward"
             return 2, "usage", f"{' '.join(error.format_message().split())} See `{command} --help`."

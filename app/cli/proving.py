@@ -18,6 +18,7 @@ from onceward.terminal import Stream, visible
 @click.argument("argv", metavar="-- COMMAND...", nargs=-1, required=True)
 @click.option("--operation", metavar="ID", help="Run on the commit of this waiting operation, not the checkout's.")
 @click.option("--timeout", type=flags.time_limit, metavar="SECONDS", help="Stop the command after this long.")
+@click.option("--env", multiple=True, metavar="NAME", help="Pass this variable on to the command too. Repeatable.")
 @flags.repository
 @flags.branch
 def run(console: Console, name: str, argv: tuple[str, ...], **options: Any) -> int:
@@ -25,15 +26,17 @@ def run(console: Console, name: str, argv: tuple[str, ...], **options: Any) -> i
 
     A run that passed satisfies --require-evidence NAME for that commit. This is no sandbox.
     """
+    from onceward.cli import words
     from onceward.cli.session import call
 
     output = Stream(console.err if console.wants_json else console.out)
     try:
         record = call(lambda forge: forge.evidence_run(name, argv, on_output=output.write, **given(**options)))
     finally:
-        output.end()
-    verdict = "passed" if record.passed else "failed"
-    console.answer(record, [f"Evidence {visible(name)} {verdict} on {visible(record.commit)}."])
+        output.flush()
+    failure = "ran out of time" if record.timed_out else f"failed with exit code {record.exit_code}"
+    verdict = f"Evidence {name} {'passed' if record.passed else failure} on {record.commit}."
+    console.answer({"evidence": record}, [visible(verdict), *words.notes(console.out, record.notices)])
     return 0 if record.passed else 3
 
 
@@ -51,7 +54,8 @@ evidence = click.Group(
 def export(console: Console, id: str, output: Path) -> int:
     """Write a bundle of receipts, snapshots and evidence.
 
-    It holds the content that was sent, so only you may read the file. It holds no credential.
+    ID names a delivery, or a commit for its evidence alone. The bundle holds the content that was sent,
+    so only you may read the file. It holds no credential.
     """
     from onceward.cli.session import call
 
@@ -66,13 +70,16 @@ def export(console: Console, id: str, output: Path) -> int:
 def replay(console: Console, file: Path) -> int:
     """Check a bundle's chain and verify it again, offline."""
     from onceward import bundles
-    from onceward.cli.words import count
+    from onceward.cli import words
 
     replayed = bundles.replay(file)
-    lines = [line for problem in replayed.problems for line in console.out.hanging("problem: ", problem)]
-    passed = f"The bundle holds: {count(len(replayed.operations), 'operation')} replayed as recorded."
-    document = {"ok": replayed.ok, "problems": replayed.problems, "operations": replayed.operations}
-    console.answer(document, [*lines, passed if replayed.ok else "The bundle fails replay."])
+    lines = [line for problem in replayed.problems for line in console.out.hanging("Problem: ", problem)]
+    lines += words.table(console.out, replayed.operations) if replayed.operations else []
+    runs = [("evidence", f"{each.name} {'passed' if each.passed else 'failed'}") for each in replayed.evidence]
+    lines += words.fields(console.out, [*runs, ("sha256", replayed.sha256)])
+    lines += words.notes(console.out, replayed.notices)
+    sound = f"The bundle is sound. {words.count(len(replayed.verifiers_run), 'verifier')} ran again and agreed."
+    console.answer(replayed, [*lines, sound if replayed.ok else "The bundle fails replay."])
     return 0 if replayed.ok else 5
 
 

@@ -49,7 +49,7 @@ def serve(console: Console, listen: tuple[str, int], public_url: str | None) -> 
 @click.option("--repo", "repos", multiple=True, metavar="GLOB", help="Only these repositories. Repeatable.")
 @click.option("--branches", multiple=True, metavar="GLOB", help="Only these branches. Repeatable.")
 @click.option("--kind", "kinds", multiple=True, metavar="KIND", help="Only this kind of operation. Repeatable.")
-@click.option("--source", type=flags.NUMBER, metavar="N", help="Only work that is bound to this issue.")
+@click.option("--source", type=flags.number, metavar="N", help="Only work that is bound to this issue.")
 @click.option("--days", type=float, metavar="DAYS", help="How long it lasts. Default: 30.")
 def grant(console: Console, name: str, **terms: Any) -> int:
     """Let a worker, approver or runner use the broker.
@@ -144,4 +144,34 @@ def diagrams(console: Console, output: Path) -> int:
     return 0
 
 
-COMMANDS = (doctor, serve, grant, revoke, mcp, prune, void_approvals, diagrams)
+@command("demo", "demo", "demo --keep")
+@click.option("--keep", is_flag=True, help="Then stay up, with a delivery to approve in the browser, until Ctrl-C.")
+def demo(console: Console, keep: bool) -> int:
+    """See it all work on a throwaway Gitea.
+
+    It runs on loopback in a temporary folder, and uses none of your settings.
+    """
+    import contextlib
+    import signal
+
+    from onceward.demo.stage import set_up
+    from onceward.demo.story import Story
+
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        signal.signal(number, signal.default_int_handler)  # So that Gitea is stopped and the folder removed.
+    screen = console.err if console.wants_json else console.out
+    screen.lines(["Starting a throwaway Gitea on loopback, behind a proxy that counts writes...", ""])
+    with set_up() as stage:
+        story = Story(stage, screen)
+        story.tell()
+        if not keep:
+            console.answer({"steps": story.steps}, ["To approve a delivery in the browser, run: onceward demo --keep"])
+            return 0
+        with story.with_a_broker() as entry, contextlib.suppress(KeyboardInterrupt):
+            console.answer({"steps": story.steps, **entry}, [])
+            while True:
+                signal.pause()
+    return 0
+
+
+COMMANDS = (demo, doctor, serve, grant, revoke, mcp, prune, void_approvals, diagrams)

@@ -50,10 +50,10 @@ def call(work: Callable[[Onceward], Awaitable[T]]) -> T:
 class Session:
     """For a command that moves operations. It shows their progress, and reports where they stand in the end."""
 
-    def __init__(self, console: Console, timeout: float | None = None) -> None:
+    def __init__(self, console: Console, timeout: float | None = None, id: str | None = None) -> None:
         self.console, self.trail = console, Trail(console.err)
         self.forge = Onceward(timeout=timeout, on_progress=self._on_progress)
-        self._followed: dict[str, None] = {}
+        self._followed: dict[str, None] = {id: None} if id else {}
 
     def follow(self, id: str) -> None:
         """Report this operation's delivery if the command is interrupted."""
@@ -67,16 +67,17 @@ class Session:
     async def _outcome(self, work: Callable[[Onceward], Awaitable[Result]]) -> Result:
         async with self.forge as forge:
             try:
-                return await work(forge)
+                result = await work(forge)
             except asyncio.CancelledError:
                 if not self._followed:
                     raise
-                if task := asyncio.current_task():
-                    task.uncancel()
                 standing = {each.id: each for id in self._followed for each in (await forge.status(id)).operations}
                 return Result(tuple(standing.values()), ("Interrupted. This is where it stands.",))
             finally:
                 self.trail.end()
+            for number in SIGNALS:  # Too late to stop anything, and the outcome must still be told.
+                asyncio.get_running_loop().add_signal_handler(number, lambda: None)
+            return result
 
     def _on_progress(self, progress: Progress) -> None:
         # An operation of which we see only the outcome is an older one that ours replaced or superseded.

@@ -1,6 +1,6 @@
 """Results in plain words."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import UTC, datetime
 
 from onceward.fsm.entries import Receipt, Transition
@@ -46,11 +46,14 @@ def outcome(screen: Screen, result: Result) -> list[str]:
     for operation in result.operations:
         lines += _operation(screen, operation, dry_run=result.dry_run)
         lines += [] if result.preview else findings(screen, operation.findings)
-    for notice in result.notices:
-        lines += screen.hanging("Note: ", notice)
+    lines += notes(screen, result.notices)
     if result.dry_run:
         lines.append("This was a dry run: nothing was recorded or sent.")
     return lines + next_steps(screen, result.operations)
+
+
+def notes(screen: Screen, notices: Iterable[str]) -> list[str]:
+    return [line for notice in notices for line in screen.hanging("Note: ", notice)]
 
 
 def next_steps(screen: Screen, operations: Sequence[OperationView]) -> list[str]:
@@ -109,8 +112,8 @@ def detail(screen: Screen, operation: OperationView) -> list[str]:
 
 def receipt(screen: Screen, receipt: Receipt) -> list[str]:
     approval, attempt = receipt.approval, receipt.attempt
-    failed = [name for name, passed in receipt.guards.items() if not passed]
-    guards = f"{len(receipt.guards) - len(failed)} passed" + "".join(f", {name} failed" for name in failed)
+    untrue = _untrue(receipt.guards)
+    guards = f"{len(receipt.guards) - len(untrue)} true" + (f"; false: {', '.join(untrue)}" if untrue else "")
     rows = [
         ("outcome", f"{receipt.state}, by machine {receipt.machine}"),
         ("submitter", receipt.submitter),
@@ -147,10 +150,15 @@ def _operation(screen: Screen, operation: OperationView, *, dry_run: bool) -> li
 
 
 def _transition(screen: Screen, step: Transition) -> list[str]:
-    failed = [f"{name} failed" for name, passed in step.guards.items() if not passed]
-    remarks = ", ".join(filter(None, [step.actor and f"by {step.actor}", step.reason, *failed]))
+    untrue = [f"not {name}" for name in _untrue(step.guards)]
+    remarks = ", ".join(filter(None, [step.actor and f"by {step.actor}", step.reason, *untrue]))
     when = screen.style(_time(step.at), dim=True)
     return [line.rstrip() for line in screen.hanging(f"  {when}  {step.target:18} ", remarks)]
+
+
+def _untrue(guards: Mapping[str, bool]) -> list[str]:
+    """A false guard need not be a failure: some only choose between two ways on."""
+    return [name for name, holds in guards.items() if not holds]
 
 
 def _target(operation: OperationView) -> str:

@@ -30,7 +30,7 @@ def _renaming(text: str) -> tuple[str, str]:
 
 _body = _text("body", "The text of our section of the pull request's body")
 _note = _text("note", "The free text of the handoff")
-_number = click.option("--pr", type=flags.NUMBER, metavar="N", help="The pull request. Default: the branch's open one.")
+_number = click.option("--pr", type=flags.number, metavar="N", help="The pull request. Default: the branch's open one.")
 _new_pr = click.option("--new-pr", is_flag=True, help="Go on although the branch's pull request was closed.")
 _overwrite = click.option("--overwrite", is_flag=True, help="Replace our section even if a person has edited it.")
 _correlation = click.option("--correlation", metavar="ID", help="Names the handoff. Default: one per head commit.")
@@ -59,7 +59,7 @@ _common = together(
     flags.allow,
     click.option("--key", help="Return the operations recorded under this key, if there are any."),
     click.option("--supersedes", metavar="ID", help="Go on although this earlier attempt may still land."),
-    click.option("--source", type=flags.NUMBER, metavar="N", help="Bind it to this issue's title and body."),
+    click.option("--source", type=flags.number, metavar="N", help="Bind it to this issue's title and body."),
     click.option(
         "--require-evidence", multiple=True, metavar="NAME", help="Block unless it passed on this commit. Repeatable."
     ),
@@ -74,7 +74,7 @@ _common = together(
 @command(
     "deliver",
     'deliver --title "Fix the parser" --body-file pr.md',
-    'deliver --title "Fix the parser" --body-file pr.md --note "Handles CRLF now." --yes --json',
+    'deliver --title "Fix the parser" --body - --note "Handles CRLF." --yes --json',
 )
 @together(_opening, _note, _pushing, _new_pr, _overwrite, _correlation, _status)
 @click.option("--no-comment", is_flag=True, help="On rework, post no handoff comment.")
