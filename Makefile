@@ -8,7 +8,7 @@ export PATH := $(CURDIR)/$(BIN):$(PATH)
 SOURCES := $(sort $(shell find app fsm operations providers -type f ! -name '*.pyc'))
 INSTALLED := installed-$(firstword $(shell echo '$(SOURCES)' | cat - pyproject.toml | cksum))
 
-.PHONY: venv lint test test-browser demo bench diagrams
+.PHONY: venv lint test test-browser collect evidence demo bench diagrams
 
 venv: .venv/$(INSTALLED).test
 
@@ -24,10 +24,27 @@ test: lint
 test-browser: venv
 	$(BIN)/pytest -m browser
 
+collect: venv
+	$(BIN)/pytest --collect-only --quiet
+
+# Each command runs in a clean export of HEAD, and builds its own environment there. A failed run is bundled too.
+COLLECT ?= make collect
+SUITE ?= make test
+EVIDENCE := build/evidence
+RECORD := env -u ONCEWARD_URL -u ONCEWARD_DATABASE_URL ONCEWARD_HOME=$(EVIDENCE) $(BIN)/onceward
+
+evidence: export ONCEWARD_EVIDENCE_ENV += PIP_INDEX_URL PIP_TRUSTED_HOST PIP_CONFIG_FILE PIP_CERT SSL_CERT_FILE \
+	HTTP_PROXY HTTPS_PROXY NO_PROXY http_proxy https_proxy no_proxy GITEA_BIN TEA_BIN GIT_LFS_BIN INITDB_BIN
+evidence: venv
+	status=0; \
+	$(RECORD) evidence run collection --repo local/onceward -- $(COLLECT) || status=$$?; \
+	$(RECORD) evidence run suite --repo local/onceward -- $(SUITE) || status=$$?; \
+	$(RECORD) export HEAD --output $(EVIDENCE)/bundle.json && $(RECORD) replay $(EVIDENCE)/bundle.json && exit $$status
+
 demo: .venv/$(INSTALLED).demo
 	$(BIN)/onceward demo
 
-bench: venv
+bench: .venv/$(INSTALLED).bench
 	$(BIN)/python -m benchmarks
 
 diagrams: venv
