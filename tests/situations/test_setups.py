@@ -82,7 +82,7 @@ async def test_21_a_renamed_repository_blocks_and_names_its_new_place(project, f
     result = await (forge.approve(waiting.operations[0].id) if waiting else deliver(forge))
     assert renamed in blocked(result, "repository_moved")
     # libgit2 cannot be kept from asking the new place for its refs, but it gets no token there.
-    assert {path for _, path in project.front.log if renamed in path} <= {f"/{renamed}.git/info/refs"}
+    assert {path for _, path in project.front.log if renamed in path} <= {f"/{renamed}/info/refs"}
 
 
 async def test_21_a_new_repository_under_the_old_name_is_not_the_approved_one(project, forge, gitea):
