@@ -26,6 +26,7 @@ from onceward.operations.site import ForgeSession, Reads, Site
 
 EXPIRY_WARNING_S = 3 * 86400
 IDS_NAMED_MAX = 5
+ACTIONS_ACCOUNT_ID = -2  # Gitea's built-in `gitea-actions`.
 # The machines' own guards. These look at nothing but the binding and its live counterpart.
 ADMISSION: dict[str, Guard] = {
     "remote": admission.remote_is_the_target,
@@ -102,8 +103,8 @@ class Diagnosis:
                 self._checks.append(failure(name, refusal))
             else:
                 self._checks.append(Check(name, "ok", guard.meaning))
-        repository = planning.ground.repository
-        return f"{repository.full_name} can be read, and its default branch is {repository.default_branch}."
+        found = planning.ground.repository
+        return f"{found.full_name} can be read, and its default branch is {found.default_branch}."
 
     async def _grant(self, grant: Grant) -> str | tuple[str, str]:
         limits = {"repositories": grant.repositories, "branches": grant.branches, "kinds": grant.kinds or ("*",)}
@@ -141,8 +142,12 @@ class Diagnosis:
         return "The rules that find secrets are loaded."
 
 
-async def _account(reads: Reads) -> str:
-    return f"The token is {(await reads.account()).login}'s."
+async def _account(reads: Reads) -> str | tuple[str, str]:
+    account = await reads.account()
+    if account.id == ACTIONS_ACCOUNT_ID:
+        problem = "This is a job's automatic token, with which Gitea 1.25 takes a push but refuses a pull request."
+        return problem, "Set GITEA_TOKEN to a bot account's token, from a secret."
+    return f"The token belongs to {account.login}."
 
 
 async def _scopes(reads: Reads) -> str:

@@ -1,4 +1,4 @@
-"""Reading `onceward.toml`. A rule that could not do what its author meant is an error, never a rule that does nothing."""
+"""Reading `onceward.toml`. A rule that cannot do what its author meant is an error, and is never ignored."""
 
 import difflib
 import tomllib

@@ -148,7 +148,7 @@ class Settings:
         credential = self.forge_credential
         url = instance_url(self.url) if self.url else None
         if url and (token := credential.sent_to(url)):
-            return Login(url, token, f"{self.url_source} and {credential.source}")
+            return Login(url, token, " and ".join(dict.fromkeys((self.url_source, credential.source))))
         if credential.source:  # Falling back on `tea` would act as another account than the one that was meant.
             message = f"There is a token in {credential.source}, but no forge for it. Set GITEA_INSTANCE_URL."
             raise UsageError("forge_missing", message)

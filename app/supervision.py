@@ -25,7 +25,7 @@ async def supervise(
     # With a pipe of its own making, asyncio would not report the exit while a leftover process holds that pipe.
     reading, writing = os.pipe()
     output = asyncio.StreamReader(CHUNK_BYTES)
-    with open(writing, "wb") as inlet:  # noqa: ASYNC230
+    with os.fdopen(writing, "wb") as inlet:
         pipe, _ = await asyncio.get_running_loop().connect_read_pipe(
             lambda: asyncio.StreamReaderProtocol(output), os.fdopen(reading, "rb")
         )

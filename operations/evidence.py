@@ -35,7 +35,7 @@ class Report(Private, frozen=True, kw_only=True):
     environment: dict[str, str]
     exit_code: Annotated[int, msgspec.Meta(ge=-255, le=255)] | None
     output: Annotated[str, msgspec.Meta(max_length=3 * OUTPUT_END_BYTES)]
-    output_omitted_bytes: Annotated[int, msgspec.Meta(ge=0, lt=2**63)]
+    output_omitted_bytes: Annotated[int, msgspec.Meta(ge=0, lt=2**53)]
     duration_s: Annotated[float, msgspec.Meta(ge=0)]
 
 

@@ -7,15 +7,16 @@ from onceward.fsm.records import Operation
 from onceward.fsm.states import STOPPED, SUCCEEDED, State, Trigger
 
 BATCH = 500  # Operations in one transaction, so that deliveries never wait long behind it.
+EVIDENCE_BATCH = 50  # Fewer, since each run may hold much output.
 
 
 async def prune(engine: Engine) -> int:
     """Delete the payloads, snapshots and uploads of finished deliveries past their retention. History stays."""
-    pruned, after_id = 0, ""
+    pruned, after_id, retention_s = 0, "", engine.policy.retention_days * 86400
 
     def batch(ledger: Ledger) -> list[Operation]:
         nonlocal pruned
-        cutoff = ledger.now - engine.policy.retention_days * 86400
+        cutoff = ledger.now - retention_s
         candidates = ledger.operations.with_private_data(cutoff, after_id, BATCH)
         for operation in candidates:
             if all(_is_finished(each, cutoff) for each in ledger.operations.of_delivery(operation.delivery)):
@@ -27,7 +28,27 @@ async def prune(engine: Engine) -> int:
 
     while candidates := await engine.journal.transact(batch, "durable"):
         after_id = candidates[-1].id
+    await _prune_outputs(engine, retention_s)
+    await engine.journal.compact()
     return pruned
+
+
+async def _prune_outputs(engine: Engine, retention_s: float) -> None:
+    """A run's output is private too. The rest of its record stays, and still counts."""
+    after_serial = 0
+
+    def batch(ledger: Ledger) -> int:
+        cutoff = ledger.now - retention_s
+        runs = ledger.evidence.page(after_serial, EVIDENCE_BATCH)
+        for serial, run in runs.items():
+            if run.output is not None and run.at <= cutoff:
+                citing = ledger.operations.search(Query(commit=run.commit, limit=BATCH))
+                if all(_is_finished(each, cutoff) for each in citing):
+                    ledger.evidence.delete_output(serial, run)
+        return max(runs, default=0)
+
+    while last_serial := await engine.journal.transact(batch, "durable"):
+        after_serial = last_serial
 
 
 async def void_approvals(engine: Engine, actor: str) -> int:
