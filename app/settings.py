@@ -12,7 +12,7 @@ from urllib.parse import unquote
 
 import platformdirs
 
-from onceward.files import read_text
+from onceward.files import is_absent, read_text
 from onceward.fsm.errors import UsageError
 from onceward.operations.policy import Policy
 from onceward.providers.git.remotes import RemoteAddress, instance_url, parse_remote
@@ -178,12 +178,8 @@ class Settings:
         return tuple(dict.fromkeys(each.strip() for each in known if each and each.strip().isprintable()))
 
     def policy(self) -> Policy:
-        try:
-            self.policy_path.lstat()
-        except (FileNotFoundError, NotADirectoryError):
+        if is_absent(self.policy_path):
             return Policy()
-        except OSError:
-            pass  # There may be a policy that we cannot see. Reading it says why.
         from onceward.policy_file import read_policy
 
         return read_policy(self.policy_path)
