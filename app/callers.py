@@ -36,6 +36,11 @@ class Caller:
     def covers(self, repository: str | None) -> bool:
         return self.grant is None or self.grant.covers_repository(repository)
 
+    def covers_all_of(self, operation: Operation) -> bool:
+        """Its repository, and the fork that its commits are for."""
+        proposal = operation.proposal
+        return proposal is not None and self.covers(proposal.repository) and self.covers(proposal.head_repository)
+
     def sees(self, operation: Operation) -> bool:
         repository = operation.proposal.repository if operation.proposal else None
         return operation.scope == self.scope or (self.approves and self.covers(repository))

@@ -1,6 +1,7 @@
 """Finding a caller's operations in the journal, and what is stored with them."""
 
 import re
+from collections.abc import Callable
 from typing import TypeVar
 
 from onceward.callers import Caller
@@ -8,7 +9,7 @@ from onceward.fsm.errors import UsageError
 from onceward.fsm.journal.ledger import Ledger
 from onceward.fsm.journal.private import Payload
 from onceward.fsm.journal.store import damaged, decode
-from onceward.fsm.records import Operation
+from onceward.fsm.records import Operation, Proposal
 from onceward.fsm.values import Private, sha256
 from onceward.operations.request import Options, Request
 
@@ -24,8 +25,19 @@ class Submission(Private, frozen=True):
 
 def find(ledger: Ledger, caller: Caller, id: str) -> Operation:
     """Another scope's operation gives the very same error as a missing one."""
+    return _find(ledger, id, caller.sees)
+
+
+def upload(ledger: Ledger, caller: Caller, id: str) -> tuple[Proposal, bytes | None]:
+    """The commits sent with a delivery, for whoever is to test them. There are none if the forge had them all."""
+    operation = _find(ledger, id, caller.covers_all_of)
+    payload(ledger, operation)  # Raises if it was refused or pruned.
+    return operation.proposed, ledger.uploads.load(operation.delivery)
+
+
+def _find(ledger: Ledger, id: str, is_visible: Callable[[Operation], bool]) -> Operation:
     operation = ledger.operations.find(id) if re.fullmatch(r"[0-9a-f]{1,64}", id) else None
-    if operation is None or not caller.sees(operation):
+    if operation is None or not is_visible(operation):
         raise UsageError("unknown_id", "There is no operation with that id. See `onceward list`.")
     return operation
 

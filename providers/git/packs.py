@@ -29,11 +29,14 @@ _SIGNATURE = b"PACK\0\0\0\2"
 _CHECKSUM_BYTES = 20
 _CHUNK_BYTES = 16_384
 
+EMPTY = _HEADER.pack(_SIGNATURE, 0) + hashlib.sha1(_HEADER.pack(_SIGNATURE, 0), usedforsecurity=False).digest()
 
-def tracking_tips(path: str | Path, remote: str) -> list[str]:
-    """The commits that the remote's branches were last seen at."""
+
+def tracking_tips(path: str | Path, remote: str) -> dict[str, str]:
+    """The commit that each of the remote's branches was last seen at."""
+    prefix = f"refs/remotes/{remote}/"
     with opened(path) as repo:
-        return sorted({str(oid) for oid in tips(repo, f"refs/remotes/{remote}/").values()})
+        return {name.removeprefix(prefix): str(oid) for name, oid in tips(repo, prefix).items()}
 
 
 def make_pack(path: str | Path, commit: str, without: Sequence[str]) -> bytes:
@@ -64,6 +67,27 @@ def open_copy(folder: str | Path) -> None:
         except OSError:
             if not (folder / "HEAD").exists():
                 raise
+
+
+def open_borrower(folder: Path, copies: Sequence[Path]) -> None:
+    """Create a repository that reads the objects of these copies, and keeps what is added to it to itself."""
+    for copy in copies:
+        open_copy(copy)
+    (folder / "objects" / "info").mkdir(parents=True)
+    (folder / "objects" / "info" / "alternates").write_bytes(b"".join(b"%s/objects\n" % bytes(each) for each in copies))
+    (folder / "refs").mkdir()
+    (folder / "HEAD").write_text("ref: refs/heads/none\n")
+    (folder / "config").write_text("[core]\nbare = true\n")
+
+
+def held(copies: Sequence[Path], commits: Sequence[str]) -> list[str]:
+    """Those of `commits` that one of the copies has."""
+    found: set[str] = set()
+    for folder in copies:
+        open_copy(folder)
+        with opened(folder) as copy:
+            found.update(commit for commit in commits if commit in copy.odb)
+    return sorted(found)
 
 
 def accept_pack(folder: str | Path, pack: bytes, commit: str) -> None:

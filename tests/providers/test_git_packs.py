@@ -26,7 +26,7 @@ def objects_in(copy):
 async def test_a_broker_pushes_an_upload_once_it_has_what_that_builds_on(project, copy):
     project.commit({"a/b": random.Random(1).randbytes(100_000)})
     commit = project.commit()
-    pack = make_pack(project.path, commit, tracking_tips(project.path, "origin"))
+    pack = make_pack(project.path, commit, [*tracking_tips(project.path, "origin").values()])
     with pytest.raises(Refusal) as raised:
         accept_pack(copy, pack, commit)
     assert (raised.value.code, raised.value.lasting, objects_in(copy)) == ("commit_missing", False, [])

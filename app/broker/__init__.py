@@ -1,0 +1,1 @@
+"""The broker, which alone holds the forge's token and the journal, and the client that workers reach it with."""
