@@ -20,6 +20,7 @@ from onceward.operations.registry import OPERATIONS
 from onceward.results import OperationPreview, Preview
 
 ROWS_PER_PAGE = 100
+STEPS_SHOWN_MAX = 40  # Each reconciliation adds steps and a receipt, and there can be any number of those.
 
 
 class Part:
@@ -31,6 +32,7 @@ class Part:
         self.receipts = [entry for entry in entries if isinstance(entry, Receipt)]
         self.taken = {(step.source, step.target) for step in self.history}
         self.visited = {step.source for step in self.history}
+        self.steps_omitted = max(len(self.history) - STEPS_SHOWN_MAX, 0)
         self._machine = OPERATIONS[record.kind].machine
 
     @property
@@ -59,10 +61,10 @@ class Delivery:
         return self.parts[0].record.delivery
 
     @property
-    def ticks(self) -> list[tuple[str, str, str]]:
-        """For each name that must be allowed: the value of its checkbox, the name, and what was found."""
-        messages = {finding.name: finding.message for part in self.parts for finding in part.view.findings}
-        return [(value, name, messages[name]) for value, name in needs(self.preview).items()]
+    def ticks(self) -> list[tuple[str, Finding]]:
+        """For each name that must be allowed: the value of its checkbox, and what was found."""
+        findings = {finding.name: finding for part in self.parts for finding in part.view.findings}
+        return [(value, findings[name]) for value, name in needs(self.preview).items()]
 
     @property
     def state(self) -> State:
@@ -103,7 +105,7 @@ def needs(preview: Preview) -> dict[str, str]:
     return {digest(name): name for operation in preview.operations for name in operation.needs}
 
 
-async def load(service: Service, id: str) -> Delivery:
+async def load(service: Service, id: str, *, with_diff: bool = True) -> Delivery:
     preview = await service.preview(id)
 
     def parts(ledger: Ledger) -> list[Part]:
@@ -115,6 +117,6 @@ async def load(service: Service, id: str) -> Delivery:
 
     found = await service.engine.journal.read(parts)
     try:
-        return Delivery(preview, found, await service.patches(id), None)
+        return Delivery(preview, found, await service.patches(id) if with_diff else "", None)
     except UsageError as error:
         return Delivery(preview, found, "", error.message)

@@ -8,7 +8,7 @@ from onceward.fsm.diagram import edges
 from onceward.fsm.machine import Machine
 from onceward.fsm.states import State, Trigger
 
-WIDTH, HEIGHT = 420, 440
+WIDTH, HEIGHT = 440, 440
 BOX_WIDTH, BOX_HEIGHT = 116, 28
 # Points are complex numbers: x + y * 1j, with y growing downwards.
 PLACES = {
@@ -50,8 +50,7 @@ def arrows(machine: Machine) -> list[Arrow]:
 def _path(source: State, target: State, *, two_way: bool) -> str:
     start, end = PLACES[source], PLACES[target]
     if source is target:
-        corner = start + complex(BOX_WIDTH / 2 - 26, -BOX_HEIGHT / 2)
-        return f"M{_xy(corner)} c-6,-22 22,-22 16,-{_GAP}"
+        return f"M{_xy(start + complex(BOX_WIDTH / 2, -7))} c24,-8 24,22 {_GAP},14"
     sideways = (end - start) / abs(end - start) * 1j
     others = [place for state, place in PLACES.items() if state not in (source, target)]
 
@@ -60,11 +59,11 @@ def _path(source: State, target: State, *, two_way: bool) -> str:
         points = ((1 - t) ** 2 * start + 2 * t * (1 - t) * control + t**2 * end for t in _STEPS)
         return [point for point in points if not _touches(point, start, 0) and not _touches(point, end, _GAP)]
 
-    def crossings(points: list[complex]) -> int:
-        return sum(_touches(point, place, 3 * _GAP) for point in points for place in others)
+    def is_clear(points: list[complex]) -> bool:
+        return not any(_touches(point, place, 3 * _GAP) for point in points for place in others)
 
     # The straightest curve that clears the other boxes. Two arrows between the same states keep to their own sides.
-    points = min(map(curve, _BENDS[1:] if two_way else _BENDS), key=crossings)
+    points = next(filter(is_clear, map(curve, _BENDS[1:] if two_way else _BENDS)), None) or curve(0)
     return "M" + " ".join(map(_xy, [*points[: -1 : math.ceil(len(points) / 16)], points[-1]]))
 
 

@@ -1,6 +1,6 @@
 """The inbox's lists of deliveries. They are made of public records alone."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from onceward.engine.service import Service
 from onceward.fsm.journal.operations import Query
@@ -28,6 +28,16 @@ class Listing:
     heading: str
     deliveries: list[tuple[OperationView, ...]]
     older: str | None  # Where the next page begins.
+
+
+async def overview(service: Service) -> list[Listing]:
+    """The first page of each list, with each delivery in the first list that has it."""
+    lists, seen = [], set[str | None]()
+    for name in LISTS:
+        found = await listing(service, name)
+        lists.append(replace(found, deliveries=[each for each in found.deliveries if each[0].delivery not in seen]))
+        seen |= {each[0].delivery for each in found.deliveries}
+    return lists
 
 
 async def listing(service: Service, name: str, before: str | None = None) -> Listing:

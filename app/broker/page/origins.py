@@ -24,7 +24,7 @@ HEADERS = {
 def require_ours(request: web.Request, public: URL | None) -> None:
     """`public` is the address under which a proxy offers the broker."""
     if not _is_our_host(request, public):
-        message = "This page is not served under that name. Open the broker's public URL, or set it to this address."
+        message = "This page is not served under that name. Open the broker's own address, or set its --public-url."
         raise UsageError("unknown_host", message)
     if request.method == "POST":
         origins = {f"{request.scheme}://{request.host}", *([str(public.origin())] if public else [])}

@@ -31,8 +31,7 @@ FORM_BYTES_MAX = 2**20
 SIGN_IN_BYTES_MAX = 4096
 _ID = "[0-9a-f]{1,64}"
 _STATIC = {"page.css": "text/css", "icon.svg": "image/svg+xml"}
-_STATUS = {"cross_site": 403, "not_permitted": 403, "unknown_id": 404, "no_page": 404, "too_large": 413}
-_STATUS |= {"unknown_host": 421}
+_STATUS = {"cross_site": 403, "unknown_id": 404, "no_page": 404, "too_large": 413, "unknown_host": 421}
 
 
 class Broker(Protocol):
@@ -107,7 +106,9 @@ class _Page:
             caller = await self._broker.authenticate(token)
             secret = await self._broker.engine.journal.transact(lambda ledger: sessions.begin(ledger, caller), "write")
         except UsageError as error:
-            return await self._html("sign_in.html", None, 403, wanted=wanted, notices=[error.message])
+            rejected = "That token is unknown, expired or revoked. Ask the broker's owner for a new one."
+            notice = error.message if error.code == "not_permitted" else rejected
+            return await self._html("sign_in.html", None, 403, wanted=wanted, notices=[notice])
         response = self._redirect(f"/deliveries/{wanted}" if wanted else "/")
         response.set_cookie(
             self._cookie, secret, max_age=sessions.SESSION_S, httponly=True, samesite="Strict", secure=self._secure
@@ -125,7 +126,7 @@ class _Page:
     async def inbox(self, request: web.Request, session: Session) -> web.Response:
         service, name, before = self._broker.service(session.caller), *map(request.query.get, ("list", "before"))
         if name is None:
-            lists = [await inbox.listing(service, each) for each in inbox.LISTS]
+            lists = await inbox.overview(service)
         elif name in inbox.LISTS and re.fullmatch(_ID, before or ""):
             lists = [await inbox.listing(service, name, before)]
         else:
@@ -141,7 +142,8 @@ class _Page:
 
     async def long_list(self, request: web.Request, session: Session) -> web.Response:
         number, what = request.query.get("page", "1"), request.match_info["what"]
-        found = await delivery.load(self._broker.service(session.caller), request.match_info["id"])
+        service = self._broker.service(session.caller)
+        found = await delivery.load(service, request.match_info["id"], with_diff=what == "diff")
         pages = await self._broker.engine.clock.compute(lambda: found.pages(what))
         if not re.fullmatch("[1-9][0-9]{0,8}", number) or int(number) > len(pages):
             raise _no_page()
@@ -182,9 +184,8 @@ async def _approve(service: Service, id: str, form: Form) -> Result:
             "review_required", f"Tick each finding to allow it: {len(missing)} left. Nothing was approved."
         )
     # A missing digest is an empty one, which matches nothing. `None` would approve whatever is there.
-    return await service.approve(
-        id, Decision(allow=tuple(needs.values()), digest=_field(form, "digest"), method="page")
-    )
+    decision = Decision(allow=tuple(needs.values()), digest=_field(form, "digest"), method="page", settle=SETTLE_S)
+    return await service.approve(id, decision)
 
 
 async def _form(request: web.Request, bytes_max: int) -> Form:

@@ -16,7 +16,7 @@ _UNUSUAL = re.compile(r"[^\t\n -~]")
 # Python calls these printable, but they draw nothing: joiners, fillers, variation selectors and the blank Braille cell.
 _BLANK = re.compile("[\u034f\u115f\u1160\u17b4\u17b5\u180b-\u180f\u2800\u3164\ufe00-\ufe0f\uffa0\U000e0100-\U000e01ef]")
 _IN_HUNK = {"+": "added", "-": "removed", " ": "kept", "\\": "aside"}
-_HEADINGS = {"commit ": "commit", "diff ": "file", "@@": "hunk", "[": "notice"}
+_HEADINGS = {"commit ": "commit", "diff ": "file", "@@": "hunk", "Not shown": "unshown", "[": "notice"}
 
 
 class Line(NamedTuple):

@@ -1,0 +1,363 @@
+"""The approval page over HTTP, on a real broker and a real Gitea."""
+
+import dataclasses
+import re
+from html.parser import HTMLParser
+
+import aiohttp
+import pytest
+
+from onceward import Onceward
+from onceward.broker.page import delivery, inbox, routes, sessions
+from onceward.broker.server import running
+from onceward.settings import Settings
+from support.brokers import Office, other_checkout
+from support.scenes import states
+
+pytest_plugins = ["support.brokers"]
+
+WAITING = [("push", "awaiting_approval"), ("pr", "awaiting_approval")]
+VERIFIED = [("push", "verified"), ("pr", "verified")]
+WORKFLOWS = {".gitea/workflows/a.yml": "on: push\n", ".gitea/workflows/b.yml": "on: push\n"}
+ACTIONS = ("approve", "deny", "resume", "reconcile", "supersede")
+
+
+class Page(HTMLParser):
+    def __init__(self, response, html):
+        super().__init__()
+        self.status, self.headers, self.cookies, self.html = response.status, response.headers, response.cookies, html
+        self.elements, self.text = [], ""
+        self.feed(html)
+
+    def handle_starttag(self, tag, attrs):
+        self.elements.append({"tag": tag, **dict(attrs)})
+
+    def handle_data(self, data):
+        self.text += data
+
+    def values(self, name):
+        return [each.get("value") for each in self.elements if each.get("name") == name]
+
+    @property
+    def actions(self):
+        forms = (each["action"] for each in self.elements if each["tag"] == "form")
+        return {action.rpartition("/")[2] for action in forms} - {"sign-out"}
+
+    def listed(self, name):
+        section = self.html.partition(f'<section id="{name}"')[2].partition("</section>")[0]
+        return re.findall(r'href="/deliveries/(\w+)"', section)
+
+
+@dataclasses.dataclass
+class Visitor:
+    """Sends what a browser on the page itself would, unless `headers` say otherwise. None leaves one out."""
+
+    url: str
+    cookie: str = ""
+    form_token: str = ""
+
+    async def request(self, method, path, data=None, headers=()):
+        sent = {"Cookie": self.cookie, "Origin": self.url, **dict(headers)}
+        sent = {name: value for name, value in sent.items() if value}
+        async with aiohttp.request(method, self.url + path, data=data, headers=sent, allow_redirects=False) as answer:
+            return Page(answer, await answer.text())
+
+    async def get(self, path, headers=()):
+        return await self.request("GET", path, headers=headers)
+
+    async def post(self, path, headers=(), **fields):
+        return await self.request("POST", path, {"form_token": self.form_token, **fields}, headers)
+
+    async def sign_in(self, token):
+        (cookie,) = (await self.post("/sign-in", token=token)).cookies.values()
+        self.cookie = f"{cookie.key}={cookie.value}"
+        (self.form_token,) = (await self.get("/")).values("form_token")
+        return self
+
+    async def approve(self, id, headers=(), **fields):
+        shown = await self.get(f"/deliveries/{id}")
+        fields = {"digest": shown.values("digest"), "allow": shown.values("allow"), **fields}
+        return await self.post(f"/deliveries/{id}/approve", headers, **fields)
+
+
+@pytest.fixture
+async def grace(broker):
+    return await Visitor(broker.url).sign_in(broker.grant("grace", "approver"))
+
+
+async def submit(project, worker, files=None, **arguments):
+    project.commit(files)
+    return (await worker.deliver(**{"title": "Add a limit", "body": "The body.", **arguments})).operations[0].id
+
+
+async def test_only_an_approvers_token_signs_in(broker):
+    revoked = broker.grant("gone", "approver")
+    broker.revoke("gone")
+    for token in (broker.grant("robin"), broker.grant("ci", "runner"), revoked, "ow_unknown", ""):
+        refused = await Visitor(broker.url).post("/sign-in", token=token)
+        assert (refused.status, dict(refused.cookies)) == (403, {})
+        assert "ow_" not in refused.html
+    assert (await Visitor(broker.url).post("/sign-in", token="x" * routes.SIGN_IN_BYTES_MAX)).status == 413
+
+
+async def test_the_cookie_is_not_the_token_and_neither_stands_in_for_the_other(broker):
+    token = broker.grant("grace", "approver")
+    cookie = (await Visitor(broker.url).post("/sign-in", token=token)).cookies["onceward"]
+    assert (cookie["httponly"], cookie["samesite"], cookie["secure"]) == (True, "Strict", "")
+    assert token not in cookie.value
+    assert cookie.value not in str(broker.sql(lambda sql: sql.run("SELECT * FROM grants")))
+    assert (await Visitor(broker.url, f"onceward={token}").get("/")).status == 303
+    for disguise in (cookie.value, f"session\n{cookie.value}"):
+        assert (await Visitor(broker.url).post("/sign-in", token=disguise)).status == 403
+
+
+async def test_behind_an_https_proxy_the_cookie_is_secure_and_links_keep_the_prefix(office):
+    settings, proxied = Settings.load(environment=office.environment), {"Host": "broker.test"}
+    async with running(settings, "127.0.0.1", office.port, public_url="https://broker.test/onceward"):
+        visitor, token = Visitor(office.url), office.grant("grace", "approver")
+        signed_in = await visitor.post("/sign-in", proxied | {"Origin": "https://broker.test"}, token=token)
+        assert (signed_in.cookies["__Host-onceward"]["secure"], signed_in.headers["Location"]) == (True, "/onceward/")
+        assert 'href="/onceward/static/page.css"' in (await visitor.get("/sign-in", proxied)).html
+
+
+@pytest.mark.parametrize("end", ["sign-out", "revocation", "expiry"])
+async def test_a_session_ends_for_whoever_kept_its_cookie(broker, grace, monkeypatch, end):
+    if end == "sign-out":
+        await grace.post("/sign-out")
+    elif end == "revocation":
+        broker.revoke("grace")
+        broker.grant("grace", "approver")
+    else:
+        monkeypatch.setattr(sessions, "SESSION_S", 0)
+        answer = await grace.post("/sign-in", token=broker.grant("lin", "approver"))
+        grace.cookie = f"onceward={answer.cookies['onceward'].value}"
+    assert (await grace.get("/")).headers["Location"] == "/sign-in"
+
+
+async def test_a_session_works_on_another_broker_of_the_same_journal(project, broker, grace):
+    async with Office(project, broker.home).running() as second:
+        assert (await dataclasses.replace(grace, url=second.url).post("/sign-out")).status == 303
+    assert (await grace.get("/")).status == 303
+
+
+async def test_without_a_session_nothing_is_shown_or_done_and_sign_in_leads_back(project, broker, worker):
+    id, stranger = await submit(project, worker), Visitor(broker.url)
+    answers = [await stranger.get(f"/deliveries/{id}{part}") for part in ("", "/diff", "/files")]
+    answers += [await stranger.post(f"/deliveries/{id}/{action}") for action in ACTIONS]
+    assert {(each.headers["Location"], each.html) for each in answers} == {(f"/sign-in?delivery={id}", "")}
+    assert states(await worker.status(id)) == WAITING
+    token = broker.grant("grace", "approver")
+    assert (await stranger.post(f"/sign-in?delivery={id}", token=token)).headers["Location"] == f"/deliveries/{id}"
+    assert (await stranger.post("/sign-in?delivery=//other.test", token=token)).headers["Location"] == "/"
+
+
+async def test_a_request_from_another_site_or_another_session_does_nothing(project, broker, worker, grace):
+    id, token = await submit(project, worker), broker.grant("lin", "approver")
+    foreign = [{"Origin": each} for each in ("http://other.test", "http://127.0.0.1:1", "null", None)]
+    for headers in (*foreign, {"Sec-Fetch-Site": "cross-site"}, {"Sec-Fetch-Site": "same-site"}):
+        assert (await grace.approve(id, headers)).status == 403
+        assert (await grace.post("/sign-in", headers, token=token)).status == 403
+    for form_token in ("", "é", (await Visitor(broker.url).sign_in(token)).form_token):
+        for path in ("/sign-out", *(f"/deliveries/{id}/{action}" for action in ACTIONS)):
+            assert (await grace.post(path, form_token=form_token)).status == 403
+    rebound = {"Host": "other.test", "Origin": "http://other.test"}
+    assert ((await grace.get("/", rebound)).status, (await grace.approve(id, rebound)).status) == (421, 421)
+    assert (await grace.get(f"/deliveries/{id}/deny")).status == 405
+    assert (states(await worker.status(id)), project.front.writes()) == (WAITING, [])
+
+
+async def test_every_answer_forbids_scripts_frames_other_hosts_and_caches(grace):
+    for path in ("/", "/sign-in", "/deliveries/abc", "/?list=nope", "/static/page.css"):
+        headers = (await grace.get(path)).headers
+        assert headers["Cache-Control"] == "no-store"
+        assert {"default-src 'none'", "frame-ancestors 'none'"} <= set(headers["Content-Security-Policy"].split("; "))
+
+
+async def test_an_approver_of_another_repository_sees_and_does_nothing(project, broker, worker):
+    id = await submit(project, worker)
+    lin = await Visitor(broker.url).sign_in(broker.grant("lin", "approver", repositories=["other/*"]))
+    assert id not in (await lin.get("/")).html
+    answers = [await lin.get(f"/deliveries/{id}{part}") for part in ("", "/diff")]
+    answers += [await lin.post(f"/deliveries/{id}/{action}") for action in ACTIONS]
+    assert {each.status for each in answers} == {404}
+    assert states(await worker.status(id)) == WAITING
+
+
+async def test_an_approver_cannot_approve_their_own_submission(project, broker):
+    token = broker.grant("grace", "approver")
+    async with broker.client(token) as own:
+        id = await submit(project, own)
+    assert "Nobody approves their own" in (await (await Visitor(broker.url).sign_in(token)).approve(id)).text
+    assert project.front.writes() == []
+
+
+async def test_approval_takes_the_digest_that_was_shown_and_every_tick(project, worker, grace):
+    id = await submit(project, worker, WORKFLOWS)
+    shown = await grace.get(f"/deliveries/{id}")
+    ticks = shown.values("allow")
+    assert len(ticks) == 2
+    for wrong in ({"digest": []}, {"digest": "0" * 64}, {"allow": []}, {"allow": ticks[0]}, {"allow": [ticks[1], "x"]}):
+        assert (await grace.approve(id, **wrong)).status == 409
+    assert (states(await worker.status(id)), project.front.writes()) == (WAITING, [])
+
+    for _ in range(2):  # A double click.
+        assert (await grace.approve(id, digest=shown.values("digest"), allow=ticks)).status == 303
+    assert (states(await worker.status(id)), len(project.front.writes())) == (VERIFIED, 2)
+    approval = (await worker.show(id)).operations[0].receipt.approval
+    assert (approval.approver, approval.method, len(approval.allowed)) == ("grace", "page", 2)
+    done = await grace.get(f"/deliveries/{id}")
+    assert (done.actions, done.text.count("Receipt: verified")) == (set(), 2)
+    assert project.pulls()[0]["html_url"] in [each.get("href") for each in done.elements]
+
+
+async def test_a_page_left_open_cannot_approve_a_newer_result(project, worker, grace):
+    old = await submit(project, worker)
+    digest = (await grace.get(f"/deliveries/{old}")).values("digest")
+    new = await submit(project, worker)
+    for id in (old, new):
+        await grace.approve(id, digest=digest)
+    assert project.front.writes() == []
+    listed = await grace.get("/")
+    assert (listed.listed("waiting"), listed.listed("blocked"), listed.listed("recent")) == ([new], [], [old])
+
+
+async def test_a_correction_shows_both_texts_and_takes_a_tick_for_each_grant(project, worker, grace):
+    project.api("POST", "issues", {"title": "The task"})
+    await grace.approve(await submit(project, worker))
+    await grace.approve((await worker.comment(note="Old words.", correlation="c", source=1)).operations[0].id)
+    asked = await worker.correct(correlation="c", note="New.", accept_ordinary_patch=True, profile="reference-kept")
+    shown = await grace.get(f"/deliveries/{asked.operations[0].id}")
+    assert len(shown.values("allow")) == 2
+    assert '<div class="removed">-Old words.</div>\n  <div class="added">+New.</div>' in shown.html
+    await grace.approve(asked.operations[0].id)
+    assert project.comments(2)[0]["body"].endswith("New.")
+
+
+async def test_a_forced_push_lists_the_commits_that_it_drops(project, worker, grace):
+    old = project.commit(message="A colleague's work")
+    project.push_as("eve", "work")
+    project.git("reset", "--hard", "main")
+    shown = await grace.get(f"/deliveries/{await submit(project, worker, force_with_lease=old)}")
+    assert re.search(f"Commits that this push drops 1.*{old[:10]}.*A colleague's work", shown.text, re.DOTALL)
+
+
+async def test_evidence_shows_as_missing_until_a_pass_is_recorded(project, broker, worker, grace):
+    id = await submit(project, worker, require_evidence=["unit"])
+    assert "unit has not passed" in (await grace.get(f"/deliveries/{id}")).text
+    async with Onceward(project.front.url, project.gitea.tokens["bot"], path=project.path, home=broker.home) as owner:
+        await owner.evidence_run("unit", ["true"])
+    assert "unit passed" in (await grace.get(f"/deliveries/{id}")).text
+
+
+async def test_refused_input_shows_its_finding_and_offers_nothing(project, worker, grace):
+    token = project.gitea.tokens["bot"]
+    shown = await grace.get(f"/deliveries/{await submit(project, worker, {'notes.txt': token})}")
+    assert ("input_refused" in shown.text, token in shown.html, shown.actions) == (True, False, set())
+
+
+async def test_a_delivery_that_could_not_be_planned_is_shown_and_resumes(project, worker, grace):
+    project.front.answer_next("GET", project.name, 401)
+    id = await submit(project, worker)
+    assert "Not planned yet" in (await grace.get("/")).text
+    assert (await grace.get(f"/deliveries/{id}")).actions == {"resume"}
+    await grace.post(f"/deliveries/{id}/resume")
+    assert (await grace.get(f"/deliveries/{id}")).actions == {"approve", "deny"}
+
+
+async def test_a_reason_that_is_too_long_is_kept_for_editing(project, worker, grace):
+    id, reason = await submit(project, worker), "</textarea>" + "long " * 500 + "end"
+    refused = await grace.post(f"/deliveries/{id}/deny", reason=reason)
+    assert (refused.status, reason in refused.text, states(await worker.status(id))) == (409, True, WAITING)
+
+
+async def test_a_blocked_delivery_is_listed_and_resumes(project, worker, grace):
+    id = await submit(project, worker)
+    project.api("PATCH", "", {"archived": True})
+    await grace.approve(id)
+    shown = await grace.get(f"/deliveries/{id}")
+    assert (shown.actions, (await grace.get("/")).listed("blocked")) == ({"resume"}, [id])
+    assert "repository_is_not_archived failed" in shown.text
+    project.api("PATCH", "", {"archived": False})
+    await grace.post(f"/deliveries/{id}/resume")
+    assert states(await worker.status(id)) == VERIFIED
+
+
+async def test_a_lost_write_is_reconciled_and_then_superseded_by_one_that_waits(project, worker, grace, monkeypatch):
+    monkeypatch.setattr(routes, "SETTLE_S", 0)
+    id = await submit(project, worker)
+    project.front.break_next("POST", "/pulls", "lost")
+    await grace.approve(id)
+    lost = (await worker.status(id)).operations[1]
+    assert (lost.state, (await grace.get("/")).listed("partial")) == ("partial", [id])
+    assert (await grace.post(f"/deliveries/{id}/reconcile")).status == 303
+    shown = await grace.get(f"/deliveries/{id}")
+    assert (shown.actions, len(project.front.writes())) == ({"reconcile", "supersede"}, 2)
+    assert shown.text.count("Receipt: partial") >= 2
+    assert f'action="/deliveries/{lost.id}/supersede"' in shown.html
+    monkeypatch.setattr(delivery, "STEPS_SHOWN_MAX", 2)
+    assert "6 earlier steps and their receipts are not listed" in (await grace.get(f"/deliveries/{id}")).text
+
+    new = (await grace.post(f"/deliveries/{lost.id}/supersede")).headers["Location"].rpartition("/")[2]
+    assert (new != id, project.pulls()) == (True, [])
+    assert "may still land" in (await grace.get(f"/deliveries/{new}")).text
+    await grace.approve(new)
+    assert [pull["title"] for pull in project.pulls()] == ["Add a limit"]
+
+
+async def test_the_diagram_marks_the_path_and_says_it_in_words(project, worker, grace):
+    id = await submit(project, worker)
+    await grace.post(f"/deliveries/{id}/deny", reason="No.")
+    drawn = (await grace.get(f"/deliveries/{id}")).html.partition("</svg>")[0]
+    taken = re.findall(r'class="arrow taken".*?<title>(.*?)</title>', drawn)
+    assert taken == ["submitted → awaiting_approval: review", "awaiting_approval → denied: deny"]
+    assert re.findall(r'<g class="current (\w+)"', drawn) == ["denied"]
+    assert "Path: submitted, then awaiting_approval, then denied, where it is now." in drawn
+
+
+async def test_markup_escapes_and_unseen_characters_stay_text_everywhere(project, broker, worker, grace):
+    markup = "\"'><script>alert(1)</script><img src=x>{{7*7}}"
+    text = f"{markup}\x1b[2J\u202eright\u200b"
+    project.git("switch", "--create", '<script>"x\u202e')
+    project.git("config", "user.name", f"Bot {text}")
+    project.commit({f".gitea/workflows/{text.replace('/', '')}.yml": text}, message=text)
+    id = (await worker.deliver(title=markup, body=text, note=text)).operations[0].id
+    paths = ["/", *(f"/deliveries/{id}{part}" for part in ("", "/diff", "/commits", "/files"))]
+    pages = [await grace.get(path) for path in paths]
+    await grace.post(f"/deliveries/{id}/deny", reason=text)
+    for page in (*pages, await grace.get(paths[1])):
+        assert (page.status, "<script>" in page.text, "<mark>U+202E</mark>" in page.html) == (200, True, True)
+        assert not re.search("<script|<img src=x|[\x1b\u202e\u200b]", page.html)
+    assert pages[1].text.count(f"{markup}U+001B[2JU+202ErightU+200B") >= 4
+
+
+async def test_a_large_delivery_comes_in_pages_that_leave_nothing_out(project, worker, grace):
+    files = {f"file-{number}.txt": "".join(f"line {number}.{n}\n" for n in range(20)) for number in range(150)}
+    id = await submit(project, worker, files)
+    first = await grace.get(f"/deliveries/{id}")
+    assert first.text.count("added") == delivery.ROWS_PER_PAGE
+    assert "Page 1 of 4" in first.text
+    pages = [await grace.get(f"/deliveries/{id}/diff?page={number}") for number in (1, 2, 3, 4)]
+    assert sorted(re.findall(r"\+(line .*)", "".join(page.text for page in pages))) == sorted(
+        "".join(files.values()).splitlines()
+    )
+    assert (await grace.get(f"/deliveries/{id}/files?page=2")).text.count("added") == 50
+    for number in ("5", "0", "-1", "x", "9" * 5000):
+        assert (await grace.get(f"/deliveries/{id}/diff?page={number}")).status == 404
+
+
+async def test_a_diff_past_its_limit_says_so_on_the_first_page(project, worker, grace):
+    shown = await grace.get(f"/deliveries/{await submit(project, worker, {'long.txt': 'word ' * 500_000})}")
+    assert "The diff is too large to show whole." in shown.text
+    assert len(shown.html) < 200_000
+
+
+async def test_the_inbox_pages_through_every_waiting_delivery_once(project, broker, grace, monkeypatch):
+    monkeypatch.setattr(inbox, "DELIVERIES_PER_PAGE", 2)
+    monkeypatch.setattr(inbox, "OPERATIONS_READ_AT_ONCE", 3)
+    token, ids = broker.grant("robin"), []
+    for checkout in (other_checkout(project) for _ in range(3)):
+        async with broker.client(token, checkout.path) as worker:
+            ids.insert(0, await submit(checkout, worker))
+    first = await grace.get("/")
+    second = await grace.get(next(each["href"] for each in first.elements if each.get("rel") == "next"))
+    assert (first.listed("waiting"), second.listed("waiting"), "Older" in second.text) == (ids[:2], ids[2:], False)
