@@ -33,8 +33,8 @@ SUITE ?= make test
 EVIDENCE := build/evidence
 RECORD := env -u ONCEWARD_URL -u ONCEWARD_DATABASE_URL ONCEWARD_HOME=$(EVIDENCE) $(BIN)/onceward
 
-evidence: export ONCEWARD_EVIDENCE_ENV += PIP_INDEX_URL PIP_TRUSTED_HOST PIP_CONFIG_FILE PIP_CERT SSL_CERT_FILE \
-	HTTP_PROXY HTTPS_PROXY NO_PROXY http_proxy https_proxy no_proxy GITEA_BIN TEA_BIN GIT_LFS_BIN INITDB_BIN
+evidence: export ONCEWARD_EVIDENCE_ENV += PIP_INDEX_URL PIP_TRUSTED_HOST PIP_FIND_LINKS PIP_CONFIG_FILE PIP_CERT \
+	SSL_CERT_FILE HTTP_PROXY HTTPS_PROXY NO_PROXY http_proxy https_proxy no_proxy GITEA_BIN TEA_BIN GIT_LFS_BIN INITDB_BIN
 evidence: venv
 	status=0; \
 	$(RECORD) evidence run collection --repo local/onceward -- $(COLLECT) || status=$$?; \

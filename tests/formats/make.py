@@ -50,6 +50,11 @@ async def make_bundles(project, home):
         denied = await forge.comment(correlation="unwanted")
         await keep("denied", "denied", await forge.deny(denied.operations[0].id, reason="Not now."))
         await keep("waiting", "awaiting_approval", await forge.comment(correlation="waiting", note="Ready."))
+
+        project.git("switch", "--create", "stuck", "main")
+        project.commit()
+        project.front.break_next("POST", "git-receive-pack", "lost")
+        await keep("stuck", "partial", await forge.deliver(title="Stuck", body="Three.", yes=True, settle=0))
     return bundles
 
 

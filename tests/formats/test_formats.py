@@ -19,6 +19,7 @@ BUNDLES = {
     "blocked": [("comment", "blocked")],
     "denied": [("comment", "denied")],
     "waiting": [("comment", "awaiting_approval")],
+    "stuck": [("push", "partial"), ("pr", "approved")],
     "evidence": [],
 }
 
@@ -46,7 +47,7 @@ async def test_every_operation_is_listed_shown_and_exported(old, tmp_path):
     for operation in listed:
         (shown,) = (await old.show(operation.id)).operations
         assert shown.history[-1].target == operation.state
-        assert (shown.receipt is None) == (operation.state == "awaiting_approval")
+        assert (shown.receipt is None) == (operation.state in ("awaiting_approval", "approved"))
         (tmp_path / "bundle").write_bytes(await old.export(operation.id))
         assert replay(tmp_path / "bundle").problems == ()
 
