@@ -1,0 +1,1 @@
+"""Ratios, each measured in one run on a throwaway Gitea."""
