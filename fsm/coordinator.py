@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from onceward.fsm.attempts import Answer, Permit
 from onceward.fsm.definition import AnyDefinition
 from onceward.fsm.entries import Transition, receipt
-from onceward.fsm.errors import Refusal
+from onceward.fsm.errors import JournalError, Refusal
 from onceward.fsm.facts import Facts, Live
 from onceward.fsm.findings import NOT_OBSERVED, Finding
 from onceward.fsm.journal.leases import Lease
@@ -23,6 +23,7 @@ from onceward.fsm.states import IN_FLIGHT, OUTCOMES, State, Trigger
 
 PREFLIGHTS_MAX = 3  # How often one command starts over because it lost its lease.
 POLL_FIRST_S, POLL_MAX_S = 0.1, 1.0
+UNSENT = Answer("not_sent", "The command was interrupted first.")
 
 AnySession = Session[Any, Any]
 
@@ -147,22 +148,33 @@ class Coordinator:
             if moved.state is not State.ATTEMPT_CONSUMED:
                 return moved, None
             self._supersede_earlier(ledger, moved)
+            session.answers[_attempt_key(moved)] = UNSENT
             return moved, Permit(moved.id)
 
         # Journal first. A crash after this line leaves `attempt_consumed` on disk, and recovery only reads.
         # The permit leaves the transaction only if its commit is known to have reached the disk.
-        spent, permit = await session.journal.transact(spend, "durable", session.observer)
+        spent, permit = await session.transact(spend, "durable")
         if permit is None or (before := given.get("reading")) is None:
             return spent
         session.end_round()
+        del session.answers[_attempt_key(spent)]
         try:
             answer = await definition.write(intent, before.snapshot, session.outside.writer(permit))
         except Exception as error:  # Whatever it was, the write may have left. Its text could hold a token.
             answer = Answer("uncertain", f"The Writer raised {type(error).__name__}.")
+        session.answers[_attempt_key(spent)] = answer
         session.end_round()
         # Losing an acknowledgement costs one more read. Losing a refusal would hold the target until it is superseded.
         mode: Mode = "write" if answer.outcome == "acknowledged" else "durable"
-        return await self._fire(session, spent, Trigger.ANSWER, mode, answer=answer)
+        return await session.transact(lambda ledger: self._answered(ledger, spent.id, answer), mode)
+
+    def _answered(self, ledger: Ledger, id: str, answer: Answer) -> Operation:
+        """An answer is about the attempt, so it counts even if another caller has reconciled since our lease lapsed."""
+        operation = ledger.operations.get(id)
+        if operation.state in (State.ATTEMPT_CONSUMED, State.RECONCILING, State.PARTIAL):
+            with contextlib.suppress(Refusal):
+                return self.step(ledger, operation, Trigger.ANSWER, answer=answer)
+        return operation
 
     def _supersede_earlier(self, ledger: Ledger, spent: Operation) -> None:
         """From here on, what the forge shows could be this write, so it may never verify an earlier one."""
@@ -198,7 +210,9 @@ class Coordinator:
 
         def abandon(ledger: Ledger) -> None:
             moved = ledger.operations.get(operation.id)
-            if not session.holds(ledger, moved.proposed.target):
+            if moved.attempt and (answer := session.answers.get(_attempt_key(moved))):
+                moved = self._answered(ledger, moved.id, answer)
+            elif not session.holds(ledger, moved.proposed.target):
                 return
             if moved.state is State.ATTEMPT_CONSUMED:
                 moved = self.step(ledger, moved, Trigger.ANSWER)
@@ -209,7 +223,8 @@ class Coordinator:
         try:
             yield
         except asyncio.CancelledError:
-            await session.journal.transact(abandon, "durable", session.observer)
+            with contextlib.suppress(JournalError):  # Then it is as after a crash.
+                await session.transact(abandon, "durable")
             raise
 
     async def _fire(
@@ -221,7 +236,7 @@ class Coordinator:
             current = ledger.operations.get(operation.id)
             return self.step(ledger, current, trigger, **given) if current.sequence == operation.sequence else current
 
-        return await session.journal.transact(fire, mode, session.observer)
+        return await session.transact(fire, mode)
 
     async def _reload(self, session: AnySession, operation: Operation) -> Operation:
         return await session.journal.read(lambda ledger: ledger.operations.get(operation.id))
@@ -235,6 +250,11 @@ async def _gather(
     except Refusal as refusal:
         return Given(planned=intent, obstacle=refusal)
     return Given(planned=intent, reading=Live(snapshot, lease, *definition.locate(intent, snapshot)))
+
+
+def _attempt_key(operation: Operation) -> tuple[str, int]:
+    """With the fence, a spend that was rolled back cannot speak for another process's."""
+    return operation.id, operation.attempted.fence
 
 
 def _may_yet_verify(outcome: str, verdict: tuple[Finding, ...] | None) -> bool:

@@ -174,6 +174,12 @@ def write_was_acknowledged(facts: AnyFacts) -> bool:
     return facts.answer is not None and facts.answer.outcome == "acknowledged"
 
 
+@guard("answer_is_recorded")
+def answer_is_news(facts: AnyFacts) -> None:
+    """The sender was taken for dead, and now brings the answer that its attempt lacks."""
+    require(facts.answer and facts.operation.attempted.answer is None, "Its attempt already has an answer.")
+
+
 # Readback
 
 

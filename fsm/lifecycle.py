@@ -53,6 +53,7 @@ def lifecycle(
     cleared = (*fresh, g.result_is_not_replaced, *admission, *preflight)
     spendable = (g.lease_is_held, g.approval_still_holds, *adopted, g.target_is_free, *at_attempt)
     proven = (g.write_may_have_left, g.forge_was_read, g.readback_verifies)
+    late = (g.answer_is_news, g.outcome_is_not_final)
     always = otherwise = ()
 
     return Machine(name, version, [
@@ -64,6 +65,7 @@ def lifecycle(
 
         Row(S.AWAITING_APPROVAL, T.APPROVE,   approved,                    S.APPROVED,          do.record_approval),
         Row(S.AWAITING_APPROVAL, T.APPROVE,   (g.adoption_has_lapsed,),    S.BLOCKED,           do.record_cause),
+        Row(S.AWAITING_APPROVAL, T.VOID,      always,                      S.AWAITING_APPROVAL, do.drop_approval),
         Row(S.AWAITING_APPROVAL, T.DENY,      always,                      S.DENIED,            do.record_cause),
         Row(S.AWAITING_APPROVAL, T.WITHDRAW,  always,                      S.BLOCKED,           do.record_cause),
 
@@ -82,6 +84,8 @@ def lifecycle(
         Row(S.PREFLIGHTED,       T.SPEND,     spendable,                   S.ATTEMPT_CONSUMED,  do.spend_attempt),
         Row(S.PREFLIGHTED,       T.SPEND,     otherwise,                   S.APPROVED,          do.nothing),
         Row(S.PREFLIGHTED,       T.VOID,      always,                      S.AWAITING_APPROVAL, do.drop_approval),
+        Row(S.PREFLIGHTED,       T.DENY,      always,                      S.DENIED,            do.record_cause),
+        Row(S.PREFLIGHTED,       T.WITHDRAW,  always,                      S.BLOCKED,           do.record_cause),
 
         Row(S.ATTEMPT_CONSUMED,  T.ANSWER,    (g.write_was_acknowledged,), S.VERIFYING,         do.record_answer),
         Row(S.ATTEMPT_CONSUMED,  T.ANSWER,    otherwise,                   S.RECONCILING,       do.record_answer),
@@ -93,8 +97,10 @@ def lifecycle(
 
         Row(S.RECONCILING,       T.READ_BACK, proven,                      S.VERIFIED,          do.record_success),
         Row(S.RECONCILING,       T.READ_BACK, otherwise,                   S.PARTIAL,           do.record_partial),
+        Row(S.RECONCILING,       T.ANSWER,    late,                        S.RECONCILING,       do.record_answer),
         Row(S.RECONCILING,       T.SUPERSEDE, always,                      S.PARTIAL,           do.record_successor),
 
         Row(S.PARTIAL,           T.RECONCILE, (g.outcome_is_not_final,),   S.RECONCILING,       do.nothing),
+        Row(S.PARTIAL,           T.ANSWER,    late,                        S.RECONCILING,       do.record_answer),
         Row(S.PARTIAL,           T.SUPERSEDE, always,                      S.PARTIAL,           do.record_successor),
     ])  # fmt: skip

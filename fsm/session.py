@@ -2,18 +2,21 @@
 
 import asyncio
 import contextlib
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Generic, Protocol, Self, TypeVar
 
-from onceward.fsm.attempts import Permit
+from onceward.fsm.attempts import Answer, Permit
 from onceward.fsm.clock import Clock
 from onceward.fsm.errors import JournalError, Refusal
 from onceward.fsm.journal.journal import Journal, Observer
 from onceward.fsm.journal.leases import LEASE_S, Lease
 from onceward.fsm.journal.ledger import Ledger
+from onceward.fsm.journal.store import Mode
+from onceward.fsm.states import OUTCOMES
 
 LEASE_WAIT_MAX_S = 120.0
-LEASE_POLL_S = 0.03
+LEASE_POLL_FIRST_S, LEASE_POLL_MAX_S = 0.03, 0.25
 ROUND_AGE_MAX_S = 2.0  # Older reads are made again, although nothing of ours came between.
 
 
@@ -23,6 +26,7 @@ class Reads(Protocol):
     def close(self) -> None: ...
 
 
+T = TypeVar("T")
 R = TypeVar("R", bound=Reads, covariant=True)
 W = TypeVar("W", covariant=True)
 
@@ -40,6 +44,10 @@ class _Round(Generic[R]):
     under: dict[str, Lease]  # What was held when it began.
 
 
+class _NeedsSync(Exception):
+    """Rolls back a transaction that must be made again as a durable one."""
+
+
 class Session(Generic[R, W]):
     """Planning, a readback and the next preflight share one round of reads where that is sound.
 
@@ -49,6 +57,8 @@ class Session(Generic[R, W]):
     def __init__(self, journal: Journal, outside: Outside[R, W], clock: Clock, observer: Observer | None) -> None:
         self.journal, self.outside, self.clock, self.observer = journal, outside, clock, observer
         self.began_s = clock.elapsed_s()
+        # What only this process knows of a write, by operation and fence. An interrupted command still records it.
+        self.answers: dict[tuple[str, int], Answer] = {}
         self._leases: dict[str, Lease] = {}
         self._round: _Round[R] | None = None
         self._renewal: asyncio.Task[None] | None = None
@@ -80,13 +90,28 @@ class Session(Generic[R, W]):
             self._round.reads.close()
             self._round = None
 
+    async def transact(self, work: Callable[[Ledger], T], mode: Mode) -> T:
+        """An outcome is always on disk before anyone hears of it, so a `write` that reaches one becomes `durable`."""
+
+        def without_outcome(ledger: Ledger) -> T:
+            result = work(ledger)
+            if any(move.state in OUTCOMES for move in ledger.moves):
+                raise _NeedsSync
+            return result
+
+        if mode == "write":
+            with contextlib.suppress(_NeedsSync):
+                return await self.journal.transact(without_outcome, mode, self.observer)
+            mode = "durable"
+        return await self.journal.transact(work, mode, self.observer)
+
     async def wait(self, seconds: float) -> None:
         self.end_round()
         await self.clock.sleep(seconds)
 
     async def hold(self, *targets: str, wait_s: float = LEASE_WAIT_MAX_S) -> None:
         """Queue for each target's lease. Callers name them in the order of their operations, so none deadlock."""
-        deadline = self.began_s + wait_s
+        queued_s, deadline = self.clock.elapsed_s(), self.began_s + wait_s
         for target in targets:
             while target not in self._leases:
                 if lease := await self._acquire(target):
@@ -95,7 +120,9 @@ class Session(Generic[R, W]):
                 elif self.clock.elapsed_s() >= deadline:
                     raise Refusal("lease_busy", "Another command is still working on this target. Try again later.")
                 else:
-                    await self.wait(LEASE_POLL_S)
+                    # Each poll takes the journal's write lock, so a long wait polls less often.
+                    waited_s = self.clock.elapsed_s() - queued_s
+                    await self.wait(min(max(LEASE_POLL_FIRST_S, waited_s / 8), LEASE_POLL_MAX_S))
 
     def holds(self, ledger: Ledger, target: str) -> bool:
         return target in self._leases and ledger.leases.holds(self._leases[target])

@@ -10,6 +10,8 @@ from onceward.fsm.records import Operation
 from onceward.fsm.states import STOPPED, SUCCEEDED, WAITING, State, Trigger
 from onceward.results import DELIVERY_STOPPED
 
+UNSPENT = WAITING | {State.PREFLIGHTED}  # A crash can leave an operation preflighted for any length of time.
+
 
 def is_unfinished(delivery: Sequence[Operation]) -> bool:
     """Whether a repeat of its request goes on with it, rather than planning anew."""
@@ -40,7 +42,7 @@ def keep_together(coordinator: Coordinator, ledger: Ledger, delivery: str) -> li
         message = f"The {stopper.kind} operation of this delivery is {stopper.state}."
         cause = Refusal(DELIVERY_STOPPED, message, lasting=stopper.failed_for_good)
         return [
-            coordinator.step(ledger, each, Trigger.WITHDRAW, obstacle=cause) if each.state in WAITING else each
+            coordinator.step(ledger, each, Trigger.WITHDRAW, obstacle=cause) if each.state in UNSPENT else each
             for each in operations
         ]
     if is_waiting(operations):
@@ -55,7 +57,7 @@ def replace_older(coordinator: Coordinator, ledger: Ledger, newer: Operation) ->
     """Clear the queue of what `result_is_not_replaced` would now refuse."""
     message = f"Operation {newer.id} replaced this one."
     cause = Refusal("replaced", message, lasting=True, next=f"onceward show {newer.id}")
-    for older in ledger.operations.on_target(newer.proposed.target, newer.kind, WAITING):
+    for older in ledger.operations.on_target(newer.proposed.target, newer.kind, UNSPENT):
         if older.delivery != newer.delivery:
             coordinator.step(ledger, older, Trigger.WITHDRAW, obstacle=cause)
             keep_together(coordinator, ledger, older.delivery)

@@ -88,7 +88,7 @@ class Run:
             self.site.close()
 
     async def transact(self, work: Callable[[Ledger], T], mode: Mode) -> T:
-        return await self.engine.journal.transact(work, mode, self._observe)
+        return await self.session.transact(work, mode)
 
     async def intent(self, operation: Operation) -> Intent:
         if operation.id not in self.intents:

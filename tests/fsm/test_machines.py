@@ -15,6 +15,7 @@ from onceward.operations.registry import OPERATIONS
 ALLOWED = {
     ("submitted", "review"): {"awaiting_approval", "unchanged", "blocked"},
     ("awaiting_approval", "approve"): {"approved", "blocked"},
+    ("awaiting_approval", "void"): {"awaiting_approval"},
     ("awaiting_approval", "deny"): {"denied"},
     ("awaiting_approval", "withdraw"): {"blocked"},
     ("approved", "preflight"): {"awaiting_approval", "unchanged", "preflighted", "blocked"},
@@ -25,13 +26,17 @@ ALLOWED = {
     ("blocked", "void"): {"blocked"},
     ("preflighted", "spend"): {"attempt_consumed", "approved"},
     ("preflighted", "void"): {"awaiting_approval"},
+    ("preflighted", "deny"): {"denied"},
+    ("preflighted", "withdraw"): {"blocked"},
     ("attempt_consumed", "answer"): {"verifying", "reconciling"},
     ("attempt_consumed", "supersede"): {"partial"},
     ("verifying", "read_back"): {"verified", "partial"},
     ("verifying", "supersede"): {"partial"},
     ("reconciling", "read_back"): {"verified", "partial"},
+    ("reconciling", "answer"): {"reconciling"},
     ("reconciling", "supersede"): {"partial"},
     ("partial", "reconcile"): {"reconciling"},
+    ("partial", "answer"): {"reconciling"},
     ("partial", "supersede"): {"partial"},
 }
 
