@@ -1,0 +1,1 @@
+"""Seeded fault schedules that drive the real engine against the model forge."""
