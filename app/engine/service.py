@@ -116,7 +116,8 @@ class Service:
         return await self.engine.journal.read(search)
 
     async def identity(self) -> Caller:
-        return self.caller
+        """It opens the journal too, so that a runner learns of a broken one before a long run."""
+        return await self.engine.journal.read(lambda _: self.caller)
 
     async def record_evidence(self, report: Report) -> EvidenceView:
         from onceward.attesting import record

@@ -13,7 +13,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
-from onceward import Onceward, UsageError, supervision
+from onceward import JournalError, Onceward, UsageError, supervision
 from onceward.callers import Caller
 from onceward.engine.service import Service
 from onceward.operations.evidence import OUTPUT_END_BYTES, Report
@@ -209,6 +209,14 @@ async def test_bad_input_is_refused_and_records_nothing(alone, change):
         await alone.evidence_run(**{"name": "unit", "command": ["true"], "repo": "a/b"} | change)
     with pytest.raises(UsageError, match="has no evidence"):
         await alone.export("HEAD")
+
+
+async def test_nothing_runs_if_the_journal_could_not_record_it(alone, tmp_path):
+    alone.settings.home.mkdir()
+    (alone.settings.home / "journal.db").write_text("Not a database. " * 100)
+    with pytest.raises(JournalError):
+        await alone.evidence_run("unit", ["touch", str(tmp_path / "ran")], repo="a/b")
+    assert not (tmp_path / "ran").exists()
 
 
 async def test_only_a_last_run_that_passed_on_this_commit_counts(project, forge):
