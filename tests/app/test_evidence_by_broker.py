@@ -7,8 +7,6 @@ from onceward.bundles import replay
 from support.brokers import other_checkout
 from support.scenes import blocked, states
 
-pytest_plugins = ["support.brokers"]
-
 
 def files_of(folder):
     return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}

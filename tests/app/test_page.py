@@ -14,8 +14,6 @@ from onceward.settings import Settings
 from support.brokers import Office, other_checkout
 from support.scenes import states
 
-pytest_plugins = ["support.brokers"]
-
 WAITING = [("push", "awaiting_approval"), ("pr", "awaiting_approval")]
 VERIFIED = [("push", "verified"), ("pr", "verified")]
 WORKFLOWS = {".gitea/workflows/a.yml": "on: push\n", ".gitea/workflows/b.yml": "on: push\n"}

@@ -9,8 +9,6 @@ from playwright.sync_api import expect, sync_playwright
 from support import commands
 
 pytestmark = pytest.mark.browser
-pytest_plugins = ["support.brokers"]
-
 TABS_MAX = 40
 
 

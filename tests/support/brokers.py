@@ -1,4 +1,4 @@
-"""Brokers for tests. Add `pytest_plugins = ["support.brokers"]` to a test file to have the fixtures.
+"""Brokers for tests.
 
 `broker` runs on the test's own event loop, and is quick. `broker_process` is a real process: use it with blocking
 callers, such as `subprocess.run`, and to kill it. Both write to the forge as `bot`, through `project.front`.
@@ -17,7 +17,7 @@ from pathlib import Path
 
 import pytest
 
-from onceward import Onceward
+from onceward import Onceward, UsageError
 from onceward.broker.server import running
 from onceward.engine import granting
 from onceward.fsm.journal.ledger import Ledger
@@ -80,8 +80,8 @@ class Office:
     def revoke(self, name):
         self.journal(lambda ledger: granting.revoke(ledger, name))
 
-    def expire_leases(self):
-        self.sql(lambda sql: sql.run("UPDATE leases SET expires_at = 0"))
+    def expire_leases(self, branch=""):
+        self.sql(lambda sql: sql.run("UPDATE leases SET expires_at = 0 WHERE target LIKE ?", f"%{branch}"))
 
     def client(self, token, path=None, **arguments):
         """`async with` it: the library, with no forge token."""
@@ -142,6 +142,20 @@ def other_checkout(project, branch=None):
     return other
 
 
+def read_only_clone(project):
+    """A checkout on `work` whose remote signs in as a new account that may only read."""
+    gitea, name = project.gitea, f"reader{uuid.uuid4().hex[:8]}"
+    account = {"username": name, "password": gitea.password, "email": f"{name}@example.test"}
+    gitea.api("POST", "/admin/users", account | {"must_change_password": False})
+    project.api("PUT", f"collaborators/{name}", {"permission": "read"})
+    gitea.tokens[name] = gitea.token(name, "read:repository", "read:issue")
+    clone = other_checkout(project, "work")
+    clone.git("remote", "set-url", "origin", project.url.replace("://", f"://{name}:{gitea.tokens[name]}@"))
+    clone.git("fetch", "origin")
+    clone.reader = name
+    return clone
+
+
 async def until(condition, timeout_s=60):
     """Poll a plain or async function until it gives something true, and return that."""
     async with asyncio.timeout(timeout_s):
@@ -181,3 +195,22 @@ async def worker(broker):
 async def approver(broker):
     async with broker.client(broker.grant("grace", "approver")) as opened:
         yield opened
+
+
+async def refused(call, kind=UsageError):
+    """The code of the error that awaiting `call` raises."""
+    with pytest.raises(kind) as caught:
+        await call
+    return caught.value.code
+
+
+def branches(project, count):
+    """Make `count` branches, each with one commit of its own on `main`. Returns the commits by name."""
+    stream = "".join(
+        f"commit refs/heads/b{n}\ncommitter Bot <bot@example.test> 1700000000 +0000\ndata 5\nWork\n"
+        f"from refs/remotes/origin/main^0\nM 644 inline b{n}.txt\ndata 2\nx\n\n"
+        for n in range(count)
+    )
+    project.git("fast-import", "--quiet", input=stream)
+    listed = project.git("for-each-ref", "--format=%(refname:short) %(objectname)", "refs/heads/b*")
+    return dict(line.split() for line in listed.splitlines())
