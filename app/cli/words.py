@@ -162,7 +162,8 @@ def _untrue(guards: Mapping[str, bool]) -> list[str]:
 
 
 def _target(operation: OperationView) -> str:
-    return " ".join(filter(None, [operation.repository, operation.branch, operation.pull and f"#{operation.pull}"]))
+    pull = f"#{operation.pull}" if operation.pull else None
+    return " ".join(filter(None, [operation.repository, operation.branch, pull]))
 
 
 def _time(moment: datetime | float) -> str:
