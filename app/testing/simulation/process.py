@@ -27,6 +27,7 @@ T = TypeVar("T")
 
 # How likely a mishap is at each kind of step. Most steps are reads, but most that matters lies around the write.
 ODDS = {"read": 0.002, "look": 0.004, "commit": 0.022, "write": 0.09}
+PAUSE_ODDS, PAUSES_S = 0.2, (0.001, 0.01, 0.05)  # So that processes interleave between any two transactions.
 MISHAPS = {"crash": 5, "cancel": 3, "stall": 4, "meddle": 6, "outage": 2, "journal": 3, "power": 12}
 
 
@@ -71,6 +72,8 @@ class Process:
         world = self.world
         if not self._dead and world.chance.random() < ODDS[kind] * world.hazard:
             await self._suffer(kind, moment)
+        if kind != "read" and world.hazard and world.chance.random() < PAUSE_ODDS:
+            await world.clock.sleep(world.chance.choice(PAUSES_S))
         if self._stalled_until_s and (left_s := self._stalled_until_s - world.clock.elapsed_s()) > 0:
             await world.clock.sleep(left_s)
         if self._dead:
@@ -153,9 +156,9 @@ class _Link(Link):
     async def send(self, write: Write) -> Response:
         process = self._process
         process.answer = None
+        process.world.judge.sending(process.spent, write)  # It could land from here on, however long the sender stalls.
         await process.step("write", "before")
         process.world.record.note(f"{process.name} sends {write.kind} to {write.place}", f"write {write.kind}")
-        process.world.judge.sending(process.spent, write)
         response = await super().send(write)
         await process.step("write", "after")
         if response.status == 429:
