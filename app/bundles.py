@@ -11,6 +11,7 @@ from onceward.fsm.actions import FINDINGS_KEPT_MAX
 from onceward.fsm.approvals import approval_digest
 from onceward.fsm.entries import COORDINATOR_VERSION, Entry, Receipt, Transition, receipt
 from onceward.fsm.errors import UsageError
+from onceward.fsm.findings import Finding
 from onceward.fsm.journal.history import first_break
 from onceward.fsm.machine import Machine
 from onceward.fsm.records import FORMAT
@@ -97,11 +98,12 @@ def _check_history(bundled: BundledOperation) -> None:
     _require(position is None, f"its chain breaks at entry {position}")
     machine = OPERATIONS[operation.kind].machine
     name = f"{machine.name}/{machine.version}"
+    known = {f"{machine.name}/{version + 1}" for version in range(machine.version)}
     entries: list[Entry] = [msgspec.json.decode(link.text, type=Entry) for link in bundled.history]
     state, attempts, receipt_is_due = State.SUBMITTED, 0, False
     for position, entry in enumerate(entries):
-        versions = (entry.format, entry.coordinator, entry.machine)
-        _require(versions == (FORMAT, COORDINATOR_VERSION, name), f"entry {position} needs a newer Onceward")
+        is_known = entry.format == FORMAT and entry.coordinator <= COORDINATOR_VERSION and entry.machine in known
+        _require(is_known, f"entry {position} needs a newer Onceward")
         _require(entry.operation == operation.id, f"entry {position} is another operation's")
         _require(isinstance(entry, Receipt) == receipt_is_due, f"a receipt is missing or surplus at entry {position}")
         if isinstance(entry, Receipt):
@@ -113,13 +115,16 @@ def _check_history(bundled: BundledOperation) -> None:
         receipt_is_due = isinstance(entry, Transition) and state in OUTCOMES
     _require(state is operation.state, "its state is not the one that its history ends in")
     _require(attempts == (operation.attempt is not None), "its attempt is not the one in its history")
-    _require(state not in OUTCOMES or entries[-1] == receipt(operation, name), "its record disagrees with its receipt")
+    if state in OUTCOMES:
+        due = msgspec.structs.replace(receipt(operation, entries[-1].machine), coordinator=entries[-1].coordinator)
+        _require(entries[-1] == due, "its record disagrees with its receipt")
 
 
 def _is_a_row(machine: Machine, step: Transition) -> bool:
     """Whether the table, given the recorded result of each guard, leads where the step went."""
+    is_older = step.machine != f"{machine.name}/{machine.version}"  # Then it has no result for guards added since.
     rows = (row for row in machine.rows if (row.source, row.trigger) == (step.source, step.trigger))
-    taken = next((row for row in rows if all(step.guards.get(guard.name) for guard in row.guards)), None)
+    taken = next((row for row in rows if all(step.guards.get(guard.name, is_older) for guard in row.guards)), None)
     return taken is not None and taken.target is step.target
 
 
@@ -153,8 +158,13 @@ def _check_attempt(bundled: BundledOperation, runs: Sequence[BundledRun]) -> boo
     verdict = definition.verify(intent, before, after)
     verifies = attempt.outcome != "not_sent" and all(each.severity == "note" for each in verdict)
     agrees = verifies == (operation.state is State.VERIFIED)
-    _require(agrees and verdict[:FINDINGS_KEPT_MAX] == operation.verdict, "its verifier disagrees with its outcome")
+    same = _without_words(verdict[:FINDINGS_KEPT_MAX]) == _without_words(operation.verdict)
+    _require(agrees and same, "its verifier disagrees with its outcome")
     return True
+
+
+def _without_words(findings: Sequence[Finding]) -> list[tuple[str, str]]:
+    return [(each.severity, each.name) for each in findings]
 
 
 def _notices(content: Content) -> Iterator[str]:

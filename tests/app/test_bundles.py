@@ -6,10 +6,12 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
+from msgspec.structs import replace
 
 from onceward import UsageError, bundle_format
 from onceward.bundles import replay
 from onceward.fsm.journal.history import chain_hash
+from onceward.fsm.machine import Machine, condition
 from onceward.fsm.values import sha256
 from onceward.operations.registry import OPERATIONS
 from support.scenes import KINDS, prepare
@@ -203,3 +205,13 @@ def test_a_forgery_under_a_true_digest_fails_with_its_cause(replayed, cause):
 def test_a_verifier_that_now_passes_a_recorded_partial_fails_replay(monkeypatch):
     monkeypatch.setattr(OPERATIONS["comment"], "compare", lambda *_: ())
     assert "verifier disagrees" in replay(SAMPLES / "partial.json").problems[0]
+
+
+def test_a_bundle_still_replays_after_its_machine_gains_a_guard_and_rewords_a_finding(monkeypatch):
+    comment = OPERATIONS["comment"]
+    compare, added = comment.compare, condition(lambda _: True)
+    rows = [row._replace(guards=(*row.guards, added)) for row in comment.machine.rows]
+    monkeypatch.setattr(comment, "machine", Machine("comment", comment.machine.version + 1, rows))
+    monkeypatch.setattr(comment, "compare", lambda *seen: tuple(replace(f, message="New.") for f in compare(*seen)))
+    replayed = replay(SAMPLES / "partial.json")
+    assert (replayed.problems, len(replayed.verifiers_run)) == ((), 1)
