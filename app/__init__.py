@@ -4,14 +4,18 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from onceward.checks import Check
     from onceward.fsm.errors import JournalError, OncewardError, UsageError
     from onceward.fsm.findings import Finding
     from onceward.fsm.states import Effect, State
     from onceward.library import Onceward
+    from onceward.operations.evidence import EvidenceView
     from onceward.results import OperationView, Preview, Progress, Result
 
 __all__ = [
+    "Check",
     "Effect",
+    "EvidenceView",
     "Finding",
     "JournalError",
     "Onceward",

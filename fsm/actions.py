@@ -30,6 +30,10 @@ def record_cause(facts: AnyFacts) -> Operation:
     return replace(operation, cause=Cause(refusal.code, refusal.message, refusal.lasting, refusal.next))
 
 
+def keep_approval(facts: AnyFacts) -> Operation:
+    return _save_pause(facts, record_approval(facts))
+
+
 def drop_approval(facts: AnyFacts) -> Operation:
     return _save_pause(facts, replace(facts.operation, approval=None))
 

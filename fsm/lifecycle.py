@@ -49,6 +49,7 @@ def lifecycle(
         g.review_findings_are_allowed,
         g.rule_names_each_caution,
     )
+    approved_ahead = (g.cause_can_pass, *approved)  # Kept for `resume`, which checks it again.
     fresh = (*read, g.predecessor_succeeded)
     cleared = (*fresh, g.result_is_not_replaced, *admission, *preflight)
     spendable = (g.lease_is_held, g.approval_still_holds, *adopted, g.target_is_free, *at_attempt)
@@ -78,6 +79,7 @@ def lifecycle(
         Row(S.APPROVED,          T.DENY,      always,                      S.DENIED,            do.record_cause),
         Row(S.APPROVED,          T.WITHDRAW,  always,                      S.BLOCKED,           do.record_cause),
 
+        Row(S.BLOCKED,           T.APPROVE,   approved_ahead,              S.BLOCKED,           do.keep_approval),
         Row(S.BLOCKED,           T.RESUME,    (g.cause_can_pass,),         S.SUBMITTED,         do.clear_cause),
         Row(S.BLOCKED,           T.VOID,      always,                      S.BLOCKED,           do.drop_approval),
 

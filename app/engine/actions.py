@@ -154,13 +154,12 @@ class Actions:
         return await run.transact(review, "durable")
 
     async def _plan_again(self, run: Run, unplanned: Operation) -> list[Operation]:
-        def load(ledger: Ledger) -> tuple[Caller, stored.Submission, Commits | None, float]:
-            return _submitter(ledger, unplanned), *_as_submitted(ledger, unplanned), ledger.now
+        def load(ledger: Ledger) -> tuple[Caller, stored.Submission, Commits | None, bool]:
+            yes = approvals.is_promised(self.engine.policy, ledger, unplanned)
+            return _submitter(ledger, unplanned), *_as_submitted(ledger, unplanned), yes
 
-        submitter, submission, commits, now = await self.engine.journal.read(load)
-        # Its --yes had no digest to bind yet. It is honoured now, for as long as an approval would have lasted.
-        is_recent = now - unplanned.created_at < self.engine.policy.approval_expiry_hours * 3600
-        options = replace(submission.options, yes=submission.options.yes and is_recent and self.caller == submitter)
+        submitter, submission, commits, yes = await self.engine.journal.read(load)
+        options = replace(submission.options, yes=yes and self.caller == submitter)
         return await Intake(run, submitter, submission.request, options, commits).plan_again(unplanned)
 
     async def _delivery(self, id: str) -> list[Operation]:

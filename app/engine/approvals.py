@@ -6,8 +6,10 @@ from typing import Literal
 from onceward.callers import Caller
 from onceward.engine import stored
 from onceward.fsm.approvals import approval_digest
+from onceward.fsm.entries import Transition
 from onceward.fsm.journal.ledger import Ledger
 from onceward.fsm.records import Approval, Operation
+from onceward.fsm.states import Trigger
 from onceward.fsm.values import digest
 from onceward.operations.policy import FORCE_OURS, Policy
 
@@ -73,6 +75,16 @@ def from_before(ledger: Ledger, operation: Operation) -> Approval | None:
     """The approval that a paused operation had. A rule's is not kept: the rule is asked again."""
     prior = stored.payload(ledger, operation).prior_approval
     return prior if prior and prior.method != "rule" else None
+
+
+def is_promised(policy: Policy, ledger: Ledger, operation: Operation) -> bool:
+    """Whether it came with `--yes` but had no plan for that to bind. This lasts, and is voided, as an approval is."""
+    payload = None if operation.proposal else stored.optional_payload(ledger, operation)
+    if payload is None or not stored.submission(payload).options.yes:
+        return False
+    entries = (link.entry() for link in ledger.history.links(operation))
+    voided = any(isinstance(each, Transition) and each.trigger is Trigger.VOID for each in entries)
+    return not voided and ledger.now - operation.created_at < policy.approval_expiry_hours * 3600
 
 
 def _expiry(policy: Policy, ledger: Ledger) -> float:

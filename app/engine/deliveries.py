@@ -1,5 +1,6 @@
 """Steps that act on a whole delivery inside one transaction."""
 
+import contextlib
 from collections.abc import Sequence
 
 from onceward.engine.approvals import Offer
@@ -33,6 +34,14 @@ def approve(coordinator: Coordinator, ledger: Ledger, delivery: str, offer: Offe
             if coordinator.step(ledger, operation, Trigger.APPROVE, actor, approval=approval).state is State.BLOCKED:
                 break
     return keep_together(coordinator, ledger, delivery)
+
+
+def approve_ahead(coordinator: Coordinator, ledger: Ledger, operation: Operation, offer: Offer) -> Operation:
+    """Let an operation that review blocked keep the approval that came with it, if its machine takes that."""
+    if operation.state is State.BLOCKED and operation.proposal and (approval := offer(ledger, operation)):
+        with contextlib.suppress(Refusal):
+            return coordinator.step(ledger, operation, Trigger.APPROVE, approval.approver, approval=approval)
+    return operation
 
 
 def keep_together(coordinator: Coordinator, ledger: Ledger, delivery: str) -> list[Operation]:

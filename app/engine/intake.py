@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from onceward import results
 from onceward.backend import Commits
 from onceward.callers import Caller
-from onceward.engine import approvals, deliveries, previews, stored
+from onceward.engine import approvals, deliveries, previews, quota, stored
 from onceward.engine.approvals import Offer
 from onceward.engine.recording import Draft, Recorder
 from onceward.engine.run import Run
@@ -47,7 +47,9 @@ class Intake:
         self._recorder = Recorder(
             self._engine.coordinator, caller, stored.Submission(request, options), self._digest, commits
         )
-        self._approves_itself = options.yes and caller.grant is None and self._engine.policy.approve_at_submission
+        policy = self._engine.policy
+        approves_itself = options.yes and caller.grant is None and policy.approve_at_submission
+        self._own_offer = approvals.by_caller(policy, caller, "yes", options.allow) if approves_itself else None
 
     async def submit(self) -> Result:
         options, journal = self._options, self._engine.journal
@@ -150,7 +152,11 @@ class Intake:
         return delivery
 
     def _record(self, ledger: Ledger, drafts: Sequence[Draft], resumed: Operation | None = None) -> list[Operation]:
-        delivery = self._recorder.record(ledger, drafts, resumed)
+        with quota.kept(ledger, self._caller):  # In this transaction, so that no two can both take the last place.
+            delivery = self._recorder.record(ledger, drafts, resumed)
+        if self._own_offer and not self._options.dry_run:
+            coordinator = self._engine.coordinator
+            delivery = [deliveries.approve_ahead(coordinator, ledger, each, self._own_offer) for each in delivery]
         if drafts[0].step:
             self._planning.save_hints(ledger)
         self._run.intents |= {
@@ -160,7 +166,7 @@ class Intake:
 
     def _offers(self) -> list[Offer]:
         policy = self._engine.policy
-        own = [approvals.by_caller(policy, self._caller, "yes", self._options.allow)] if self._approves_itself else []
+        own = [self._own_offer] if self._own_offer else []
         return own + ([approvals.by_rule(policy)] if policy.standing_approvals else [])
 
     def _may_run_at_once(self) -> bool:
@@ -170,7 +176,7 @@ class Intake:
             rule.applies_to(self._caller.name, self._planning.repository, branch) for rule in rules
         )
         covered = self._caller.covers(self._planning.home)
-        return bool(self._approves_itself or by_rule) and covered and not self._options.dry_run
+        return bool(self._own_offer or by_rule) and covered and not self._options.dry_run
 
     def _outcome(self, delivery: list[Operation]) -> Result:
         ignored = (self._options.yes or self._options.allow) and deliveries.is_waiting(delivery)

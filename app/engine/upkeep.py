@@ -1,5 +1,6 @@
 """Care of the journal itself."""
 
+from onceward.engine import approvals
 from onceward.engine.engine import Engine
 from onceward.fsm.journal.ledger import Ledger
 from onceward.fsm.journal.operations import Query
@@ -61,7 +62,8 @@ async def void_approvals(engine: Engine, actor: str) -> int:
             nonlocal voided
             found = ledger.operations.search(Query(state=state, before=before, limit=BATCH))  # noqa: B023
             for operation in found:
-                if operation.approval and not operation.failed_for_good:
+                approved = operation.approval or approvals.is_promised(engine.policy, ledger, operation)
+                if approved and not operation.failed_for_good:
                     engine.coordinator.step(ledger, operation, Trigger.VOID, actor)
                     voided += 1
             return found

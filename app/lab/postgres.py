@@ -4,7 +4,6 @@ with boot() as postgres:
     store = PostgresStore(postgres.url)
 """
 
-import asyncio
 import contextlib
 import os
 import pwd
@@ -15,7 +14,6 @@ import subprocess
 import tempfile
 import time
 from collections.abc import Iterator, Mapping
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from onceward.fsm.errors import OncewardError, UsageError
@@ -97,8 +95,7 @@ def _install_for_nobody(prefix: Path) -> Path:
     """Root's cache is closed to others, and should stay so. A copy would not do: the programs know their prefix."""
     if os.environ.get("INITDB_BIN"):
         raise UsageError("program_missing", "The user nobody cannot reach INITDB_BIN. Move it, or unset the variable.")
-    with ThreadPoolExecutor(1) as thread:
-        thread.submit(asyncio.run, programs._install("initdb", prefix, "INITDB_BIN")).result()
+    programs.install("initdb", prefix, "INITDB_BIN")
     return prefix / "bin"
 
 

@@ -38,10 +38,14 @@ def find(name: str) -> Path:
     with (prefix / ".lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         if not complete.exists():
-            with ThreadPoolExecutor(1) as thread:  # The caller's thread may have an event loop of its own.
-                thread.submit(asyncio.run, _install(name, prefix, variable)).result()
+            install(name, prefix, variable)
             complete.touch()
     return prefix / "bin" / name
+
+
+def install(name: str, prefix: Path, variable: str) -> None:
+    with ThreadPoolExecutor(1) as thread:  # The caller's thread may have an event loop of its own.
+        thread.submit(asyncio.run, _install(name, prefix, variable)).result()
 
 
 async def _install(name: str, prefix: Path, variable: str) -> None:

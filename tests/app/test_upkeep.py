@@ -82,6 +82,16 @@ async def test_a_voided_approval_sends_nothing_until_it_is_given_again(project, 
     assert await forge.void_approvals() == 0
 
 
+@pytest.mark.parametrize("scopes", [("read:repository", "read:user"), ()], ids=["planned", "unplanned"])
+async def test_the_yes_of_a_blocked_submission_is_voided_too(project, forge, gitea, scopes):
+    project.commit()
+    async with Onceward(token=gitea.token("bot", *scopes) if scopes else "0" * 40, path=project.path) as hampered:
+        (blocked,) = (await hampered.push(yes=True)).operations
+    assert (await forge.void_approvals(), await forge.void_approvals()) == (1, 0)
+    assert states(await forge.resume(blocked.id)) == [("push", "awaiting_approval")]
+    assert project.front.writes() == []
+
+
 @pytest.mark.parametrize("limit", [0, -1, 1001, 2**70])
 async def test_a_list_limit_out_of_bounds_is_refused(tmp_path, limit):
     async with Onceward(home=tmp_path) as forge:

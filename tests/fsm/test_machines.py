@@ -22,6 +22,7 @@ ALLOWED = {
     ("approved", "void"): {"awaiting_approval"},
     ("approved", "deny"): {"denied"},
     ("approved", "withdraw"): {"blocked"},
+    ("blocked", "approve"): {"blocked"},
     ("blocked", "resume"): {"submitted"},
     ("blocked", "void"): {"blocked"},
     ("preflighted", "spend"): {"attempt_consumed", "approved"},
