@@ -93,7 +93,7 @@ class Diagnosis:
                 message = f"The grant of {self._caller.name} does not cover {repository}. Ask for one that does."
                 raise UsageError("not_permitted", message)
         life: JournalLife = "ephemeral" if self._engine.journal_is_ephemeral else "lasting"
-        planning = Planning(self._request, session, site, Policy(), (), life)
+        planning = Planning(self._request, self._caller.name, session, site, Policy(), (), life)
         intent = Intent(binding=await planning.bind())
         facts: Any = SimpleNamespace(intent=intent, seen=Snapshot(None, planning.ground))
         for name, guard in ADMISSION.items():

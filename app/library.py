@@ -211,6 +211,10 @@ class Onceward:
     async def deny(self, id: str, *, reason: str | None = None) -> Result:
         return await self.backend.deny(id, reason)
 
+    async def abandon(self, id: str, *, reason: str | None = None) -> Result:
+        """Stop reconciling a `partial`. If its write could still land, it goes on holding its target."""
+        return await self.backend.abandon(id, reason)
+
     async def resume(self, id: str, *, settle: float = SETTLE_S) -> Result:
         """Go on with a delivery that was blocked or interrupted. Every guard is checked again."""
         return await self.backend.resume(id, settle)
@@ -314,7 +318,9 @@ class Onceward:
         limit: int = 50,
     ) -> Result:
         """Operations, newest first. `before` is the last id of the previous page."""
-        filters = {"state": state, "pull": pr, "commit": commit and commit.lower(), "approver": approver}
+        if not isinstance(since, datetime | None):
+            raise UsageError("input_invalid", "`since` takes a datetime, such as datetime.now() - timedelta(hours=2).")
+        filters = {"state": state, "pull": pr, "commit": commit, "approver": approver}
         paging = {"since": since.timestamp() if since else None, "before": before, "limit": limit}
         return await self.backend.list(checked(filters | paging, Query))
 

@@ -82,6 +82,9 @@ class Deliver(Push, frozen=True, kw_only=True):
     body: Annotated[str, Meta(description="The pull request's whole description, in Markdown.")]
     note: Note = None
     status: Status = None
+    correlation: Correlation = None
+    no_comment: Annotated[bool, Meta(description="On a rework, post no handoff. The note goes into the body.")] = False
+    overwrite: Annotated[bool, Meta(description="Ask to discard a person's edit of the description.")] = False
     base: Annotated[str | None, Meta(description="The branch to merge into. By default, the forge's default.")] = None
     draft: Annotated[bool, Meta(description="Open it as a draft.")] = False
     labels: Annotated[tuple[str, ...], Meta(description="Names of existing labels.")] = ()
@@ -196,10 +199,11 @@ def next_step(result: Result) -> str:
     if result.ok:
         return "Done. Nothing more is needed."
     if last.state is State.PARTIAL:
-        advice = "" if last.final else " Do not send it another way. Repeat the call, which only looks again."
-        return f"{last.message}{advice}"
+        advice = " Do not send it another way. Repeat the call, which only looks. If nothing changes, tell your user."
+        return f"{last.message}{'' if last.final else advice}"
     if waiting := next((each for each in result.operations if each.state is State.AWAITING_APPROVAL), None):
-        return f"A person must approve it: tell your user to run `{waiting.next}`. Then call wait with id {waiting.id}."
+        how = " ".join(result.notices) or f"They run `onceward approve {waiting.id}`."
+        return f"A person must approve it, so tell your user. {how} Then call wait with id {waiting.id}."
     return f"It is under way. Call wait with id {last.id}."
 
 

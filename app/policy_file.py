@@ -12,7 +12,7 @@ from onceward.files import read_text
 from onceward.fsm.errors import UsageError
 from onceward.fsm.journal.grants import branch_matches
 from onceward.operations.gate.protected import DEFAULT_PROTECTED_PATHS
-from onceward.operations.policy import Policy, StandingApproval
+from onceward.operations.policy import Policy, StandingApproval, could_name_a_repository
 from onceward.operations.registry import OPERATIONS
 from onceward.operations.text.handoff import check_labels
 
@@ -85,7 +85,7 @@ def _mistakes(policy: Policy) -> Iterator[str]:
             if not any(branch_matches(kind, (pattern,)) for kind in OPERATIONS):
                 yield f"The kind {pattern!r} {where} is unknown. The kinds are {', '.join(OPERATIONS)}."
         for pattern in rule.repositories:
-            if "/" not in pattern and "*" not in pattern:
+            if not could_name_a_repository(pattern):
                 yield f"The repository {pattern!r} {where} would match nothing. Write OWNER/NAME."
 
 

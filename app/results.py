@@ -138,6 +138,17 @@ def rehearsed(delivery: Sequence[Operation], allow: Sequence[str], preview: Prev
     return Result(tuple(views), dry_run=True, preview=preview)
 
 
+def for_worker(result: Result) -> Result:
+    """One who cannot approve can only wait for it."""
+    views = (
+        msgspec.structs.replace(each, next=f"onceward wait {each.id}")
+        if each.id and each.state is State.AWAITING_APPROVAL
+        else each
+        for each in result.operations
+    )
+    return msgspec.structs.replace(result, operations=tuple(views))
+
+
 def _stops_the_delivery(operation: Operation) -> bool:
     if operation.state is State.BLOCKED:
         return operation.cause is not None and operation.cause.code != DELIVERY_STOPPED

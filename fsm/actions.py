@@ -78,14 +78,24 @@ def record_partial(facts: AnyFacts) -> Operation:
     operation = _record_readback(facts)
     effect = _effect(facts)
     attempt = replace(operation.attempted, seen=operation.attempted.seen or effect is Effect.PRESENT)
-    return replace(operation, attempt=attempt, effect=effect, cause=_cause(attempt, effect, facts.obstacle))
+    return replace(
+        operation, attempt=attempt, effect=effect, cause=_cause(operation.id, attempt, effect, facts.obstacle)
+    )
 
 
 def record_successor(facts: AnyFacts) -> Operation:
-    operation = facts.operation
-    message = f"Operation {facts.successor} wrote here since, so this one stays unverified for good."
+    message = f"Operation {facts.successor} has taken its place, so this one stays unverified for good."
+    return replace(_closed(facts.operation, message), superseded_by=facts.successor)
+
+
+def record_abandonment(facts: AnyFacts) -> Operation:
+    message = f"{facts.actor} abandoned it, so it stays unverified for good. {facts.obstacle or ''}".strip()
+    return replace(_closed(facts.operation, message), abandoned_by=facts.actor)
+
+
+def _closed(operation: Operation, message: str) -> Operation:
     cause = Cause(operation.cause.code if operation.cause else "acknowledgement_lost", message)
-    return replace(operation, superseded_by=facts.successor, effect=operation.effect or Effect.UNKNOWN, cause=cause)
+    return replace(operation, effect=operation.effect or Effect.UNKNOWN, cause=cause)
 
 
 def _record_readback(facts: AnyFacts) -> Operation:
@@ -110,7 +120,7 @@ def _effect(facts: AnyFacts) -> Effect:
     return Effect.DIVERGED if DIVERGED in absent else Effect.NOT_OBSERVED
 
 
-def _cause(attempt: Attempt, effect: Effect, obstacle: Refusal | None) -> Cause:
+def _cause(id: str, attempt: Attempt, effect: Effect, obstacle: Refusal | None) -> Cause:
     answer = attempt.answer
     code, sending = {
         "acknowledged": ("verification_failed", "The forge acknowledged the write."),
@@ -127,4 +137,7 @@ def _cause(attempt: Attempt, effect: Effect, obstacle: Refusal | None) -> Cause:
         Effect.NOT_SENT: "Submit it again.",
     }[effect]
     wait = f"Try again in {answer.retry_after_s:.0f} s." if answer and answer.retry_after_s is not None else ""
-    return Cause(code, " ".join(filter(None, (sending, answer.detail if answer else "", reading, wait))))
+    detail = f"{answer.detail.rstrip('. ')}." if answer and answer.detail else ""
+    is_missing = attempt.outcome == "uncertain" and effect in (Effect.NOT_OBSERVED, Effect.DIVERGED)
+    way_on = f"If it stays so, you can risk a second write with --supersedes {id}." if is_missing else ""
+    return Cause(code, " ".join(filter(None, (sending, detail, reading, wait, way_on))))

@@ -10,13 +10,13 @@ from msgspec.structs import replace
 
 from onceward.fsm.attempts import Answer, Permit
 from onceward.fsm.definition import AnyDefinition
-from onceward.fsm.entries import Transition, receipt
+from onceward.fsm.entries import COORDINATOR_VERSION, Transition, receipt
 from onceward.fsm.errors import JournalError, Refusal
 from onceward.fsm.facts import Facts, Live
 from onceward.fsm.findings import NOT_OBSERVED, Finding
 from onceward.fsm.journal.leases import Lease
 from onceward.fsm.journal.ledger import Ledger
-from onceward.fsm.journal.store import Mode, damaged
+from onceward.fsm.journal.store import Mode
 from onceward.fsm.records import Approval, Operation
 from onceward.fsm.session import LEASE_WAIT_MAX_S, Session
 from onceward.fsm.states import IN_FLIGHT, OUTCOMES, State, Trigger
@@ -31,6 +31,7 @@ AnySession = Session[Any, Any]
 class Given(TypedDict, total=False):
     """The facts that come from outside the journal."""
 
+    actor_grant: str | None
     planned: object
     reading: Live[Any] | None
     obstacle: Refusal | None
@@ -45,19 +46,25 @@ class Coordinator:
         self._definitions = definitions
 
     def definition(self, operation: Operation) -> AnyDefinition:
-        if operation.kind not in self._definitions:
-            raise damaged(f"operation {operation.id} is of an unknown kind")
-        return self._definitions[operation.kind]
+        definition, (machine, coordinator) = self._definitions.get(operation.kind), operation.versions
+        if definition is None or machine > definition.machine.version or coordinator > COORDINATOR_VERSION:
+            message = f"Operation {operation.id} needs a newer Onceward, which may have more guards. Upgrade this one."
+            raise JournalError("journal_newer", message)
+        return definition
 
     def step(
         self, ledger: Ledger, operation: Operation, trigger: Trigger, actor: str | None = None, **given: Unpack[Given]
     ) -> Operation:
         """Fire one trigger and record where it led. No other code changes an operation's state."""
         machine = self.definition(operation).machine
-        facts = Facts(ledger, operation, operation.state, **given)
+        facts = Facts(ledger, operation, operation.state, actor, **given)
         machine.fire(trigger, facts)
         moved = replace(
-            facts.operation, state=facts.state, updated_at=ledger.now, guards=facts.operation.guards | facts.results
+            facts.operation,
+            state=facts.state,
+            versions=(machine.version, COORDINATOR_VERSION),
+            updated_at=ledger.now,
+            guards=facts.operation.guards | facts.results,
         )
         transition = Transition(
             machine=f"{machine.name}/{machine.version}",
@@ -73,7 +80,7 @@ class Coordinator:
         moved = ledger.history.append(moved, transition)
         if moved.state in OUTCOMES:
             moved = ledger.history.append(moved, receipt(moved, transition.machine))
-        ledger.operations.update(moved)
+        ledger.operations.update(moved, operation)
         ledger.moves.append(moved)
         return moved
 

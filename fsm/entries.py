@@ -25,7 +25,7 @@ class Transition(_Entry, frozen=True, kw_only=True, tag="transition"):
     target: State
     guards: dict[str, bool]
     reason: str | None
-    actor: str | None  # Who approved, denied or resumed.
+    actor: str | None  # Who approved, denied, resumed or abandoned.
 
 
 class Receipt(_Entry, frozen=True, kw_only=True, tag="receipt"):
@@ -43,6 +43,7 @@ class Receipt(_Entry, frozen=True, kw_only=True, tag="receipt"):
     approval: Approval | None
     attempt: Attempt | None
     superseded_by: str | None
+    abandoned_by: str | None
     atomic_client_precondition: bool
     race: str | None
     ephemeral_journal: bool
@@ -76,6 +77,7 @@ def receipt(operation: Operation, machine: str) -> Receipt:
         approval=approval,
         attempt=operation.attempt,
         superseded_by=operation.superseded_by,
+        abandoned_by=operation.abandoned_by,
         atomic_client_precondition=proposal is not None and proposal.race is None,
         race=proposal.race if proposal else None,
         ephemeral_journal=proposal is not None and proposal.ephemeral_journal,

@@ -33,6 +33,8 @@ class Facts(Generic[I, S]):
     ledger: Ledger
     operation: Operation
     state: State
+    actor: str | None = None
+    actor_grant: str | None = None  # Of one who denies or abandons. The journal's owner has none.
     planned: I | None = None
     reading: Live[S] | None = None
     obstacle: Refusal | None = None  # Why there is no plan or no reading, or why the operation is being stopped.

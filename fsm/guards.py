@@ -2,9 +2,10 @@
 
 from onceward.fsm.approvals import approval_digest, unallowed
 from onceward.fsm.facts import AnyFacts, Live
+from onceward.fsm.journal.grants import Grant
 from onceward.fsm.machine import condition, guard, require
-from onceward.fsm.records import Approval
-from onceward.fsm.states import STOPPED, SUCCEEDED, State
+from onceward.fsm.records import Approval, Proposal
+from onceward.fsm.states import SUCCEEDED
 from onceward.fsm.values import digest
 
 # Review
@@ -36,13 +37,14 @@ def forge_was_read(facts: AnyFacts) -> None:
 @guard("unresolved_attempt")
 def target_is_free(facts: AnyFacts) -> None:
     """No earlier attempt could still land on this target, except one that is superseded by name."""
-    proposal = facts.operation.proposed
-    for earlier in facts.ledger.operations.unsettled(proposal.target):
+    operation = facts.operation
+    for earlier in facts.ledger.operations.unsettled(operation.proposed.target):
+        can_reconcile = earlier.unsettled and (operation.grant is None or earlier.scope == operation.scope)
         require(
-            not earlier.may_still_land or earlier.id == proposal.supersedes,
-            f"The {earlier.kind} write of operation {earlier.id} could still land here. Reconcile it, or accept that "
-            f"and submit again with --supersedes {earlier.id}.",
-            next=f"onceward reconcile {earlier.id}",
+            not earlier.may_still_land or earlier.id == operation.proposed.supersedes,
+            f"The {earlier.kind} write of operation {earlier.id} could still land here. To go on although it is not "
+            f"reconciled, submit again with --supersedes {earlier.id}.",
+            next=f"onceward reconcile {earlier.id}" if can_reconcile else None,
         )
 
 
@@ -57,10 +59,10 @@ def delegation_covers_it(facts: AnyFacts) -> None:
 
 @guard("replaced", lasting=True)
 def result_is_not_replaced(facts: AnyFacts) -> None:
-    """No newer operation of this kind has been accepted for the same target."""
+    """No newer operation of this kind has been accepted for the same target, or found it right at another commit."""
     for newer in facts.ledger.operations.newer_than(facts.operation):
-        inert = newer.state in STOPPED or newer.state in (State.SUBMITTED, State.UNCHANGED)
-        require(inert, f"Operation {newer.id} replaced this one.", next=f"onceward show {newer.id}")
+        replaced = newer.replaces(facts.operation)
+        require(not replaced, f"Operation {newer.id} replaced this one.", next=f"onceward show {newer.id}")
 
 
 @condition
@@ -85,11 +87,17 @@ def _lapse(approval: Approval, facts: AnyFacts) -> str | None:
     return None
 
 
+def _require_approver(grant: Grant, kind: str, proposal: Proposal) -> None:
+    require(grant.role == "approver", f"{grant.name} is a {grant.role}, not an approver. Ask one.")
+    gap = grant.gap(kind, proposal)
+    require(not gap, f"The grant of {grant.name} {gap}. Ask another approver.")
+
+
 @guard("digest_mismatch")
 def approval_is_for_this_intent(facts: AnyFacts) -> None:
     """The approval names the digest of exactly this intent, with its findings."""
     matches = facts.approval is not None and facts.approval.digest == approval_digest(facts.operation)
-    require(matches, "The approval is not for this content. Look at the preview again, then approve.")
+    require(matches, "This is not what was shown. Look at the preview again, then approve.")
 
 
 @guard("approval_lapsed")
@@ -106,10 +114,15 @@ def approver_may_approve_it(facts: AnyFacts) -> None:
     if approval.grant is None:
         return  # The journal's owner, or a rule in the owner's policy.
     grant = facts.ledger.grants.get(approval.grant)
-    require(grant.role == "approver", f"{grant.name} is a {grant.role} and cannot approve. Ask an approver.")
+    _require_approver(grant, operation.kind, operation.proposed)
     require(grant.name != operation.submitter, "Nobody approves their own submission. Ask another approver.")
-    gap = grant.gap(operation.kind, operation.proposed)
-    require(not gap, f"The grant of {grant.name} {gap}. Ask another approver.")
+
+
+@guard("not_permitted")
+def actor_may_decide_it(facts: AnyFacts) -> None:
+    """Under a grant, whoever denies or abandons it is an approver for this repository, branch and kind."""
+    if facts.actor_grant is not None and (proposal := facts.operation.proposal):
+        _require_approver(facts.ledger.grants.get(facts.actor_grant), facts.operation.kind, proposal)
 
 
 @guard("review_required")
@@ -197,5 +210,5 @@ def readback_verifies(facts: AnyFacts) -> bool:
 
 @guard("outcome_is_final")
 def outcome_is_not_final(facts: AnyFacts) -> None:
-    """It was not refused, unsent, superseded or corrected. A later write never verifies an earlier attempt."""
+    """It was not refused, unsent, superseded, corrected or abandoned. No later write verifies an earlier attempt."""
     require(not facts.operation.settled, "Its outcome is final.")

@@ -49,12 +49,13 @@ def lifecycle(
         g.review_findings_are_allowed,
         g.rule_names_each_caution,
     )
-    approved_ahead = (g.cause_can_pass, *approved)  # Kept for `resume`, which checks it again.
+    resumable, reopenable, decided = (g.cause_can_pass,), (g.outcome_is_not_final,), (g.actor_may_decide_it,)
+    approved_ahead = (*resumable, *approved)  # Kept for `resume`, which checks it again.
     fresh = (*read, g.predecessor_succeeded)
     cleared = (*fresh, g.result_is_not_replaced, *admission, *preflight)
     spendable = (g.lease_is_held, g.approval_still_holds, *adopted, g.target_is_free, *at_attempt)
     proven = (g.write_may_have_left, g.forge_was_read, g.readback_verifies)
-    late = (g.answer_is_news, g.outcome_is_not_final)
+    late = (g.answer_is_news, *reopenable)
     always = otherwise = ()
 
     return Machine(name, version, [
@@ -67,7 +68,7 @@ def lifecycle(
         Row(S.AWAITING_APPROVAL, T.APPROVE,   approved,                    S.APPROVED,          do.record_approval),
         Row(S.AWAITING_APPROVAL, T.APPROVE,   (g.adoption_has_lapsed,),    S.BLOCKED,           do.record_cause),
         Row(S.AWAITING_APPROVAL, T.VOID,      always,                      S.AWAITING_APPROVAL, do.drop_approval),
-        Row(S.AWAITING_APPROVAL, T.DENY,      always,                      S.DENIED,            do.record_cause),
+        Row(S.AWAITING_APPROVAL, T.DENY,      decided,                     S.DENIED,            do.record_cause),
         Row(S.AWAITING_APPROVAL, T.WITHDRAW,  always,                      S.BLOCKED,           do.record_cause),
 
         Row(S.APPROVED,          T.PREFLIGHT, (g.approval_has_lapsed,),    S.AWAITING_APPROVAL, do.drop_approval),
@@ -76,17 +77,18 @@ def lifecycle(
           for route in routes),
         Row(S.APPROVED,          T.PREFLIGHT, otherwise,                   S.BLOCKED,           do.record_cause),
         Row(S.APPROVED,          T.VOID,      always,                      S.AWAITING_APPROVAL, do.drop_approval),
-        Row(S.APPROVED,          T.DENY,      always,                      S.DENIED,            do.record_cause),
+        Row(S.APPROVED,          T.DENY,      decided,                     S.DENIED,            do.record_cause),
         Row(S.APPROVED,          T.WITHDRAW,  always,                      S.BLOCKED,           do.record_cause),
 
         Row(S.BLOCKED,           T.APPROVE,   approved_ahead,              S.BLOCKED,           do.keep_approval),
-        Row(S.BLOCKED,           T.RESUME,    (g.cause_can_pass,),         S.SUBMITTED,         do.clear_cause),
+        Row(S.BLOCKED,           T.RESUME,    resumable,                   S.SUBMITTED,         do.clear_cause),
+        Row(S.BLOCKED,           T.DENY,      (*resumable, *decided),      S.DENIED,            do.record_cause),
         Row(S.BLOCKED,           T.VOID,      always,                      S.BLOCKED,           do.drop_approval),
 
         Row(S.PREFLIGHTED,       T.SPEND,     spendable,                   S.ATTEMPT_CONSUMED,  do.spend_attempt),
         Row(S.PREFLIGHTED,       T.SPEND,     otherwise,                   S.APPROVED,          do.nothing),
         Row(S.PREFLIGHTED,       T.VOID,      always,                      S.AWAITING_APPROVAL, do.drop_approval),
-        Row(S.PREFLIGHTED,       T.DENY,      always,                      S.DENIED,            do.record_cause),
+        Row(S.PREFLIGHTED,       T.DENY,      decided,                     S.DENIED,            do.record_cause),
         Row(S.PREFLIGHTED,       T.WITHDRAW,  always,                      S.BLOCKED,           do.record_cause),
 
         Row(S.ATTEMPT_CONSUMED,  T.ANSWER,    (g.write_was_acknowledged,), S.VERIFYING,         do.record_answer),
@@ -102,7 +104,8 @@ def lifecycle(
         Row(S.RECONCILING,       T.ANSWER,    late,                        S.RECONCILING,       do.record_answer),
         Row(S.RECONCILING,       T.SUPERSEDE, always,                      S.PARTIAL,           do.record_successor),
 
-        Row(S.PARTIAL,           T.RECONCILE, (g.outcome_is_not_final,),   S.RECONCILING,       do.nothing),
+        Row(S.PARTIAL,           T.RECONCILE, reopenable,                  S.RECONCILING,       do.nothing),
         Row(S.PARTIAL,           T.ANSWER,    late,                        S.RECONCILING,       do.record_answer),
         Row(S.PARTIAL,           T.SUPERSEDE, always,                      S.PARTIAL,           do.record_successor),
+        Row(S.PARTIAL,           T.ABANDON,   (*reopenable, *decided),     S.PARTIAL,           do.record_abandonment),
     ])  # fmt: skip

@@ -7,7 +7,7 @@ import msgspec
 
 from onceward.fsm.attempts import Answer
 from onceward.fsm.findings import Finding
-from onceward.fsm.states import Effect, State
+from onceward.fsm.states import STOPPED, Effect, State
 from onceward.fsm.values import Record, encode
 
 FORMAT = 1
@@ -105,6 +105,7 @@ class Operation(Record, frozen=True, kw_only=True, omit_defaults=True):
     created_at: float
     updated_at: float
     state: State
+    versions: tuple[int, int] = (0, 0)  # Of the machine and the coordinator that last moved it.
     sequence: int = 0  # How many entries its history has.
     chain: str = ""  # The hash of the last one.
     payload: str | None = None
@@ -114,6 +115,7 @@ class Operation(Record, frozen=True, kw_only=True, omit_defaults=True):
     cause: Cause | None = None
     effect: Effect | None = None
     superseded_by: str | None = None
+    abandoned_by: str | None = None
     guards: dict[str, bool] = msgspec.field(default_factory=dict)
     verdict: tuple[Finding, ...] = ()
     pull: int | None = None
@@ -130,10 +132,15 @@ class Operation(Record, frozen=True, kw_only=True, omit_defaults=True):
         return self.attempt
 
     @property
-    def settled(self) -> bool:
-        """Whether no later read can change what became of its attempt."""
+    def resolved(self) -> bool:
+        """Whether its attempt is known to have landed or not to have, or another has taken its place."""
         never_landed = self.effect in (Effect.REFUSED, Effect.NOT_SENT)
         return self.state is State.VERIFIED or never_landed or self.superseded_by is not None
+
+    @property
+    def settled(self) -> bool:
+        """Whether no later read can change its outcome."""
+        return self.resolved or self.abandoned_by is not None
 
     @property
     def unsettled(self) -> bool:
@@ -141,10 +148,17 @@ class Operation(Record, frozen=True, kw_only=True, omit_defaults=True):
 
     @property
     def may_still_land(self) -> bool:
-        return self.unsettled and self.attempted.outcome == "uncertain" and not self.attempted.seen
+        attempt = self.attempt
+        return attempt is not None and attempt.outcome == "uncertain" and not attempt.seen and not self.resolved
 
     @property
     def failed_for_good(self) -> bool:
         if self.state is State.PARTIAL:
             return self.settled
         return self.cause is not None and self.cause.lasting
+
+    def replaces(self, older: "Operation") -> bool:
+        """Of two on one target. Going back to the commit that the forge has takes back the one that waits."""
+        if self.state is State.UNCHANGED:
+            return self.proposed.commit != older.proposed.commit
+        return self.state not in STOPPED and self.state is not State.SUBMITTED

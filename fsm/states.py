@@ -33,6 +33,7 @@ class Trigger(StrEnum):
     READ_BACK = "read_back"
     RECONCILE = "reconcile"
     SUPERSEDE = "supersede"
+    ABANDON = "abandon"
 
 
 class Effect(StrEnum):
@@ -47,6 +48,7 @@ class Effect(StrEnum):
 
 
 WAITING = frozenset({State.AWAITING_APPROVAL, State.APPROVED})
+UNSPENT = WAITING | {State.PREFLIGHTED}  # A crash can leave an operation preflighted for any length of time.
 IN_FLIGHT = frozenset({State.ATTEMPT_CONSUMED, State.VERIFYING, State.RECONCILING})
 SUCCEEDED = frozenset({State.VERIFIED, State.UNCHANGED})
 STOPPED = frozenset({State.BLOCKED, State.DENIED})

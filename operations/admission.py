@@ -102,12 +102,15 @@ def passed_evidence(ledger: Ledger, binding: Binding, commit: str) -> dict[str, 
 
 
 def _require_evidence(facts: Bound) -> None:
-    binding, commit = facts.intent.binding, facts.operation.proposed.commit
+    operation = facts.operation
+    binding, commit = facts.intent.binding, operation.proposed.commit
     passed = passed_evidence(facts.ledger, binding, commit) if binding.evidence else {}
+    who, flag = ("Have a runner record", f" --operation {operation.id}") if operation.grant else ("Record", "")
     for name in binding.evidence:
         require(
             name in passed,
-            f"There is no passing run of {name} on {commit[:10]}. Record one: onceward evidence run {name} -- COMMAND",
+            f"There is no passing run of {name} on {commit[:10]}. "
+            f"{who} one: onceward evidence run {name}{flag} -- COMMAND",
         )
 
 

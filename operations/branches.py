@@ -43,11 +43,11 @@ def builds_on_no_closed_pull(facts: Facts[BranchIntent, Snapshot[Any]]) -> None:
     """The commit does not build on the branch's merged or closed pull request, unless `--new-pr` was approved."""
     held: HasClosedPull = facts.seen.held
     if held.closed and not facts.intent.new_pr:
+        ended = "merged. Rebase onto the base branch" if held.closed.merged else "closed. Reopen it"
         require(
             not held.closed.is_built_on,
-            f"This builds on pull request #{held.closed.number}, which was "
-            f"{'merged' if held.closed.merged else 'closed'}. "
-            "Rebase onto the base branch, or pass --new-pr to go on from there.",
+            f"This builds on pull request #{held.closed.number}, which was {ended}, "
+            "or pass --new-pr to go on from there.",
         )
 
 

@@ -1,6 +1,7 @@
 """`deliver`: a plan of several operations. It is no transaction, and undoes nothing."""
 
 import asyncio
+import dataclasses
 from collections.abc import Sequence
 from typing import TypeVar
 
@@ -66,22 +67,33 @@ async def _after_the_push(
         first = await plan_pr(arguments, arguments.note, planning, binding, pull)
         assert isinstance(first.intent, PrIntent)
         if pull is None or is_as_intended(pull, first.intent):
-            return [first]  # A first delivery, or a repeat of it.
+            return [_noted(first, _unused(arguments))]  # A first delivery, or a repeat of it.
 
     # Where no comment is due, the note goes into the body, as on a first delivery.
     comment_is_due = not (at_first_commit or arguments.no_comment)
     text = arguments.body if comment_is_due else section.compose(arguments.body, arguments.note)
     body = PrBodyArguments(body=text, overwrite=arguments.overwrite)
-    steps = [plan_pr_body(body, planning, binding, pull, _kept(arguments, pull))]
+    notes = _kept(arguments, planning, pull) + (() if comment_is_due else _unused(arguments))
+    steps = [plan_pr_body(body, planning, binding, pull)]
     if comment_is_due:
         steps.append(plan_comment(arguments.part(CommentArguments), planning, binding, pull))
-    return await asyncio.gather(*steps)
+    first, *rest = await asyncio.gather(*steps)
+    return [_noted(first, notes), *rest]
 
 
-def _kept(arguments: DeliverArguments, pull: Pull) -> tuple[Finding, ...]:
+def _unused(arguments: DeliverArguments) -> tuple[Finding, ...]:
+    message = "No handoff comment is due, so --status and --correlation are not used. Post one with `onceward comment`."
+    return (Finding("no-handoff", "note", message),) if arguments.status or arguments.correlation else ()
+
+
+def _noted(step: Step, notes: tuple[Finding, ...]) -> Step:
+    return dataclasses.replace(step, shown=msgspec.structs.replace(step.shown, findings=step.shown.findings + notes))
+
+
+def _kept(arguments: DeliverArguments, planning: Planning, pull: Pull) -> tuple[Finding, ...]:
     """A rework changes only our section, and says so where the caller may expect more."""
     notes = []
-    if pull.title not in (arguments.title.strip(), full_title(arguments)):
+    if pull.title not in (arguments.title.strip(), full_title(arguments, planning.policy)):
         notes.append(Finding("title-kept", "note", "The pull request keeps its title, which differs from --title."))
     if arguments.labels or arguments.reviewers or arguments.assignees or arguments.draft:
         notes.append(

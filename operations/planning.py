@@ -49,6 +49,7 @@ class Planning:
     def __init__(
         self,
         request: Request,
+        submitter: str,
         session: ForgeSession,
         site: Site,
         policy: Policy,
@@ -56,7 +57,7 @@ class Planning:
         journal: JournalLife,
         progress: Callable[[int], None] | None = None,
     ) -> None:
-        self.request, self.site, self.policy, self.progress = request, site, policy, progress
+        self.request, self.submitter, self.site, self.policy, self.progress = request, submitter, site, policy, progress
         self._session, self._credentials, self._journal = session, credentials, journal
         self.repository, self.home = repositories(request, site.url)
         self.ground: Ground  # Set by `bind`.

@@ -11,6 +11,10 @@ from onceward.operations.request import EvidenceName, Name
 FORCE_OURS = "force-ours"  # The one caution that a standing approval may name.
 
 
+def could_name_a_repository(pattern: str) -> bool:
+    return "/" in pattern or "*" in pattern
+
+
 class StandingApproval(Record, frozen=True, kw_only=True):
     """Approves in advance whatever matches all four lists. Entries are shell-style patterns."""
 
@@ -31,6 +35,7 @@ class StandingApproval(Record, frozen=True, kw_only=True):
 
 class Policy(Record, frozen=True, kw_only=True):
     labels: tuple[str, str, str] | None = None
+    draft_prefixes: Annotated[tuple[Name, ...], msgspec.Meta(min_length=1)] = ("WIP:", "[WIP]")  # Gitea's defaults.
     protected_paths: tuple[str, ...] | None = None
     required_evidence: tuple[EvidenceName, ...] = ()
     approval_expiry_hours: Annotated[float, msgspec.Meta(gt=0, le=24 * 366)] = 24.0

@@ -14,6 +14,7 @@ from onceward.operations.base import ForgeOperation
 from onceward.operations.binding import Binding, Snapshot, branch_target
 from onceward.operations.branches import BranchIntent, ClosedPull, builds_on_no_closed_pull
 from onceward.operations.planning import Planning, Step
+from onceward.operations.policy import Policy
 from onceward.operations.push.plan import base_tip, read_ahead
 from onceward.operations.request import Name, Names
 from onceward.operations.shown import Shown
@@ -22,7 +23,6 @@ from onceward.operations.text import section
 from onceward.providers.gitea.model import Label, Pull, User
 from onceward.providers.gitea.paths import repo_path
 
-DRAFT_PREFIXES = ("WIP:", "[WIP]")  # Gitea has no draft flag to set: it reads one from the title.
 RACE = "Someone outside this journal can open a pull request, or move the branch, between our read and our write."
 
 
@@ -88,12 +88,17 @@ def pull_is_there_or_merged(facts: PrFacts) -> bool:
 
 @guard("base_invalid")
 def base_can_take_it(facts: PrFacts) -> None:
-    """The repository takes pull requests, and the base exists and is another branch than the head."""
+    """The repository takes pull requests, and the base exists and is not the head, and a fork has another owner."""
     intent, repository = facts.intent, facts.seen.around.repository
     require(repository.has_pull_requests, f"{repository.full_name} has pull requests turned off. Ask its owner.")
     require(facts.seen.held.base_tip, f"{repository.full_name} has no branch {intent.base}. Check --base.")
     same = (intent.binding.home.id, intent.branch) == (repository.id, intent.base)
     require(not same, f"{intent.branch} is the base itself. Deliver from another branch, or name one with --branch.")
+    home = facts.seen.around.home
+    require(
+        home.id == repository.id or _owner(home.full_name) != _owner(repository.full_name),
+        "Gitea knows a fork only by its owner, and this one has the upstream's. Push upstream, or to another fork.",
+    )
 
 
 @guard("pull_exists", lasting=True)
@@ -119,12 +124,12 @@ def branch_adds_commits(facts: PrFacts) -> None:
 def labels_and_people_are_known(facts: PrFacts) -> None:
     """Each label exists, and each reviewer and assignee can be named. Gitea drops some, and fails halfway on others."""
     intent, held = facts.intent, facts.seen.held
-    askable = (user.login for user in held.reviewers if user.id != intent.binding.account.id)
+    askable = (user.login.lower() for user in held.reviewers if user.id != intent.binding.account.id)
     for name in _lacking(intent.labels, (label.name for label in held.labels)):
-        require(False, f"The repository has no label {name!r}. Create it, or leave it out.")
+        require(False, f"The repository has no label {name!r}. Check its spelling and case, or create it.")
     for name in _lacking(intent.reviewers, askable):
         require(False, f"{name!r} cannot be asked to review: unknown, without access, or the author. Leave them out.")
-    for name in _lacking(intent.assignees, (user.login for user in held.assignees)):
+    for name in _lacking(intent.assignees, (user.login.lower() for user in held.assignees)):
         require(False, f"{name!r} cannot be assigned: unknown, or without write access. Leave them out.")
 
 
@@ -197,14 +202,14 @@ class Pr(ForgeOperation[PrArguments, PrIntent, Pulls]):
 
     async def write(self, intent: PrIntent, before: Snapshot[Pulls], writer: Writes) -> Answer:
         binding = intent.binding
-        fork = "" if binding.home.id == binding.repository.id else binding.home.name.partition("/")[0] + ":"
-        label_ids = {label.name.casefold(): label.id for label in reversed(before.held.labels)}
+        fork = "" if binding.home.id == binding.repository.id else _owner(binding.home.name) + ":"
+        label_ids = {label.name: label.id for label in reversed(before.held.labels)}
         request = {
             "head": fork + intent.branch,
             "base": intent.base,
             "title": intent.title,
             "body": intent.body,
-            "labels": [label_ids[name.casefold()] for name in intent.labels],
+            "labels": [label_ids[name] for name in intent.labels],
             "reviewers": intent.reviewers,
             "assignees": intent.assignees,
         }
@@ -218,36 +223,36 @@ class Pr(ForgeOperation[PrArguments, PrIntent, Pulls]):
     def compare(self, intent: PrIntent, before: Pulls, after: Pulls) -> tuple[Finding, ...]:
         newest_before = max((pull.number for pull in before.matching), default=0)
         new = [pull for pull in after.matching if pull.number > newest_before]
-        ours = [pull for pull in new if (pull.user.id, pull.body) == (intent.binding.account.id, intent.body)]
+        ours = [pull for pull in new if _is_ours(pull, intent)]
         if not new:
             return (mismatch(NOT_OBSERVED, "The branch has no new pull request.", "pulls"),)
         if not ours:
             return (mismatch(DIVERGED, f"Pull request #{new[0].number} has another author or body.", "pull.body"),)
         findings = list(_differences(ours[0], intent))
+        if ours[0].body != intent.body:
+            findings.append(mismatch("body_differs", "The body has changed around our section.", "pull.body"))
         if len(after.open) > 1 or len(ours) > 1:
             findings.append(mismatch("duplicate", "The branch has more than one pull request.", "pulls"))
         return tuple(findings)
 
     def locate(self, intent: PrIntent, snapshot: Snapshot[Pulls]) -> tuple[int | None, str | None]:
         held = snapshot.held
-        for pull in held.open or (pull for pull in held.matching if pull.body == intent.body):
+        for pull in held.open or (pull for pull in held.matching if _is_ours(pull, intent)):
             return pull.number, pull.html_url
         return (held.closed.number, held.closed.url) if held.closed else (None, None)
 
 
-def full_title(arguments: PrArguments) -> str:
-    title = arguments.title.strip()
-    return (
-        f"{DRAFT_PREFIXES[0]} {title}"
-        if title and arguments.draft and not title.upper().startswith(DRAFT_PREFIXES)
-        else title
-    )
+def full_title(arguments: PrArguments, policy: Policy) -> str:
+    """Gitea has no draft flag to set: it reads one from the title."""
+    title, prefixes = arguments.title.strip(), policy.draft_prefixes
+    is_marked = title.upper().startswith(tuple(map(str.upper, prefixes)))
+    return f"{prefixes[0]} {title}" if title and arguments.draft and not is_marked else title
 
 
 async def plan_pr(
     arguments: PrArguments, note: str | None, planning: Planning, binding: Binding, pull: Pull | None
 ) -> Step:
-    branch, commit, title = planning.branch, planning.commit, full_title(arguments)
+    branch, commit, title = planning.branch, planning.commit, full_title(arguments, planning.policy)
     base = arguments.base or (pull.base.label if pull else planning.ground.repository.default_branch)
     text = await planning.markdown(section.compose(arguments.body, note))
     lists = {"label": arguments.labels, "reviewer": arguments.reviewers, "assignee": arguments.assignees}
@@ -275,7 +280,11 @@ async def plan_pr(
     )
     shown = Shown(
         summary=f"Open a pull request from {branch} into {base} in {planning.repository}",
-        fields=(("Title", title), *((f"{kind.title()}s", values) for kind, values in names.items())),
+        fields=(
+            ("Title", title),
+            *((f"{kind.title()}s", values) for kind, values in names.items()),
+            *([("Closed pull request", "may be built on (--new-pr)")] if arguments.new_pr else []),
+        ),
         text=text,
         findings=findings,
     )
@@ -292,6 +301,10 @@ async def plan_pr(
     )
 
 
+def _is_ours(pull: Pull, intent: PrIntent) -> bool:
+    return pull.user.id == intent.binding.account.id and section.is_in(pull.body, intent.text)
+
+
 def _matching(pulls: Iterable[Pull], intent: PrIntent) -> tuple[Pull, ...]:
     return branches.of_branch(pulls, intent.binding, intent.branch, intent.base)
 
@@ -301,21 +314,29 @@ def _differences(pull: Pull, intent: PrIntent) -> Iterator[Finding]:
     faults = {
         "title": pull.title != intent.title,
         "head.sha": pull.head.sha != intent.commit,
-        "draft": intent.draft and not pull.draft,
         "labels": _lacking(intent.labels, (label.name for label in pull.labels or ())),
         "requested_reviewers": _lacking(
-            intent.reviewers, (user.login for user in pull.requested_reviewers or () if user)
+            intent.reviewers, (user.login.lower() for user in pull.requested_reviewers or () if user)
         ),
-        "assignees": _lacking(intent.assignees, (user.login for user in pull.assignees or ())),
+        "assignees": _lacking(intent.assignees, (user.login.lower() for user in pull.assignees or ())),
     }
     for field, is_wrong in faults.items():
         if is_wrong:
             yield mismatch("field_differs", f"The pull request's {field} is not as approved.", f"pull.{field}")
+    if intent.draft and not pull.draft:
+        yield mismatch(
+            "field_differs", "It is no draft. Set draft_prefixes in the policy to the forge's.", "pull.draft"
+        )
 
 
 def _lacking(wanted: Iterable[str], present: Iterable[str]) -> list[str]:
-    known = {name.casefold() for name in present}
-    return [name for name in wanted if name.casefold() not in known]
+    """Logins are compared in lower case. Labels are not: `deploy` and `Deploy` can both exist."""
+    known = set(present)
+    return [name for name in wanted if name not in known]
+
+
+def _owner(repository: str) -> str:
+    return repository.partition("/")[0]
 
 
 async def _none() -> tuple[()]:

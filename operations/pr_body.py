@@ -1,7 +1,6 @@
 """`pr-body`: replace our section of a pull request's body, and keep every other byte."""
 
 from onceward.fsm.attempts import Answer
-from onceward.fsm.errors import Refusal
 from onceward.fsm.facts import Facts
 from onceward.fsm.findings import DIVERGED, NOT_OBSERVED, Finding, mismatch
 from onceward.fsm.machine import condition, guard, require
@@ -30,6 +29,7 @@ class PrBodyArguments(Private, frozen=True, kw_only=True):
 
 class PrBodyIntent(PullIntent, frozen=True, kw_only=True):
     text: str
+    replaces: str | None  # The seal of the section that the preview showed.
     overwrites: str | None  # The digest of the edited section that `--overwrite` may destroy.
 
     def applied_to(self, body: str) -> str:
@@ -48,7 +48,7 @@ BodyFacts = Facts[PrBodyIntent, Snapshot[Body]]
 def section_holds_the_text(facts: BodyFacts) -> bool:
     """Our section already holds this text, on the approved head."""
     pull = facts.seen.held.pull
-    return pull.head.sha == facts.intent.head and _holds(pull.body, facts.intent.text)
+    return pull.head.sha == facts.intent.head and section.is_in(pull.body, facts.intent.text)
 
 
 @guard("not_permitted")
@@ -59,6 +59,16 @@ def account_may_edit(facts: BodyFacts) -> None:
     require(allowed, f"{ground.account.login} may not edit pull request #{pull.number}. Get write access.")
 
 
+@guard("body_changed", lasting=True)
+def section_is_the_one_previewed(facts: BodyFacts) -> None:
+    """No other section has been written there since submission."""
+    ours = section.find(facts.seen.held.pull.body)
+    require(
+        ours is None or ours.seal == facts.intent.replaces,
+        "Another delivery has written our section of the body since this was submitted. Read it, and submit again.",
+    )
+
+
 @guard("body_changed")
 def section_is_as_we_wrote_it(facts: BodyFacts) -> None:
     """Nobody edited our section, or `--overwrite` was approved for the very edit that is there."""
@@ -67,7 +77,8 @@ def section_is_as_we_wrote_it(facts: BodyFacts) -> None:
     untouched = ours is None or ours.intact or section.fingerprint(body) == facts.intent.overwrites
     require(
         untouched,
-        "Someone edited our section of the body. Move their text out of it, or submit again with --overwrite.",
+        "Someone edited our section of the body, if only a checkbox. Carry their change into your text, "
+        "and submit again with --overwrite.",
     )
 
 
@@ -79,7 +90,7 @@ class PrBody(ForgeOperation[PrBodyArguments, PrBodyIntent, Body]):
         "pr-body",
         1,
         already_so=section_holds_the_text,
-        admission=(pull_is_open, account_may_edit, section_is_as_we_wrote_it),
+        admission=(pull_is_open, account_may_edit, section_is_the_one_previewed, section_is_as_we_wrote_it),
         preflight=(head_is_as_approved,),
     )
 
@@ -101,7 +112,7 @@ class PrBody(ForgeOperation[PrBodyArguments, PrBodyIntent, Body]):
         moved = pulls.head_findings(intent, after.pull)
         if after.pull.body == intent.applied_to(before.pull.body):
             return moved
-        if _holds(after.pull.body, intent.text):
+        if section.is_in(after.pull.body, intent.text):
             return (mismatch("body_differs", "The text around our section changed meanwhile.", "pull.body"), *moved)
         if after.pull.body == before.pull.body:
             return (mismatch(NOT_OBSERVED, "The body is as it was before.", "pull.body"), *moved)
@@ -111,14 +122,13 @@ class PrBody(ForgeOperation[PrBodyArguments, PrBodyIntent, Body]):
         return intent.number, snapshot.held.pull.html_url
 
 
-async def plan_pr_body(
-    arguments: PrBodyArguments, planning: Planning, binding: Binding, pull: Pull, notes: tuple[Finding, ...] = ()
-) -> Step:
+async def plan_pr_body(arguments: PrBodyArguments, planning: Planning, binding: Binding, pull: Pull) -> Step:
     text, head = await planning.markdown(arguments.body), pulls.bound_head(planning, binding, pull)
     ours = section.find(pull.body)
     overwrites = section.fingerprint(pull.body) if arguments.overwrite and ours and not ours.intact else None
-    if overwrites:
-        notes += (Finding("overwrites-edit", "note", "This discards a person's edit inside our section."),)
+    notes = (
+        (Finding("overwrites-edit", "note", "This discards a person's edit inside our section."),) if overwrites else ()
+    )
     shown = Shown(
         summary=f"{'Replace' if ours else 'Add'} our section in the body of #{pull.number} in {planning.repository}",
         text=text,
@@ -127,7 +137,14 @@ async def plan_pr_body(
     )
     return Step(
         kind="pr-body",
-        intent=PrBodyIntent(binding=binding, number=pull.number, head=head, text=text, overwrites=overwrites),
+        intent=PrBodyIntent(
+            binding=binding,
+            number=pull.number,
+            head=head,
+            text=text,
+            replaces=ours.seal if ours else None,
+            overwrites=overwrites,
+        ),
         shown=shown,
         target=pull_target(binding, pull.number),
         branch=pull.head.label,
@@ -137,11 +154,3 @@ async def plan_pr_body(
         pull=pull.number,
         cautions=("overwrite",) if arguments.overwrite else (),
     )
-
-
-def _holds(body: str, text: str) -> bool:
-    try:
-        ours = section.find(body)
-    except Refusal:
-        return False
-    return ours is not None and section.holds(ours, text)

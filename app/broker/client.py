@@ -59,6 +59,7 @@ class BrokerClient:
     patches = _remote(Backend.patches)
     approve = _remote(Backend.approve)
     deny = _remote(Backend.deny)
+    abandon = _remote(Backend.abandon)
     resume = _remote(Backend.resume)
     reconcile = _remote(Backend.reconcile)
     supersede = _remote(Backend.supersede)
@@ -135,6 +136,10 @@ class BrokerClient:
             result = await _patiently(ask, lambda: self._settings.timeout_s)
         if file:
             await asyncio.to_thread(unanswered.forget, file)
+        if (last := result.operations[-1]).state is State.AWAITING_APPROVAL and last.delivery:
+            page = f"{self._connection.url}/deliveries/{last.delivery}"
+            where = f"An approver decides at {page} or with `onceward approve {last.delivery}`."
+            return replace(result, notices=(*result.notices, where))
         return result
 
     async def _call(self, method: str, arguments: msgspec.Struct, upload: bytes = b"") -> object:

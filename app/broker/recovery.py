@@ -38,7 +38,7 @@ async def sweep(broker: Broker) -> None:
     engine, metrics = broker.engine, broker.metrics
 
     def survey(ledger: Ledger) -> tuple[list[Operation], bool]:
-        held, unsettled = set(ledger.leases.held()), ledger.operations.unsettled()
+        held, unsettled = set(ledger.leases.held()), [each for each in ledger.operations.unsettled() if each.unsettled]
         begun = {each.delivery for state in RUNNABLE for each in _in(ledger, state)}
         metrics.waiting.set(len(_in(ledger, State.AWAITING_APPROVAL)))
         metrics.stranded.set(sum(is_stranded(ledger, delivery, held) for delivery in begun))

@@ -62,7 +62,7 @@ def approve(
 @click.argument("id")
 @click.option("--reason", metavar="TEXT", help="What the submitter is told.")
 def deny(console: Console, id: str, reason: str | None) -> int:
-    """Turn down a waiting delivery for good."""
+    """Turn down a waiting or blocked delivery for good."""
     from onceward.cli.session import Session
 
     return Session(console).act(lambda forge: forge.deny(id, reason=reason))
@@ -93,6 +93,19 @@ def reconcile(console: Console, id: str | None, timeout: float | None, settle: f
 
     session = Session(console, timeout, id)
     return session.act(lambda forge: forge.reconcile(id, **given(settle=settle)), "No attempt is open.")
+
+
+@command("abandon", 'abandon ID --reason "The pull request was merged without it."')
+@click.argument("id")
+@click.option("--reason", metavar="TEXT", help="Why, for the record.")
+def abandon(console: Console, id: str, reason: str | None) -> int:
+    """Stop reconciling a partial operation, for good.
+
+    If its write could still land, a later one to the same target still takes --supersedes.
+    """
+    from onceward.cli.session import Session
+
+    return Session(console).act(lambda forge: forge.abandon(id, reason=reason))
 
 
 @command("wait", "wait ID --timeout 600 --json")
@@ -150,4 +163,4 @@ def _walk_queue(console: Console, timeout: float | None, settle: float | None) -
     return session.act(walk, NOTHING_WAITS)
 
 
-COMMANDS = (approve, deny, resume, reconcile, wait)
+COMMANDS = (approve, deny, resume, reconcile, abandon, wait)

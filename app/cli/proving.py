@@ -87,7 +87,7 @@ def _write_privately(path: Path, content: bytes) -> None:
     """The file appears whole or not at all."""
     import tempfile
 
-    if path.exists() and not path.is_file():  # A rename would replace a device or a pipe, not write to it.
+    if str(path) == "-" or (path.exists() and not path.is_file()):  # A rename would replace a pipe, not write to it.
         raise UsageError("file_unwritable", f"{path} is not a regular file. Name another with --output.")
     try:
         with tempfile.TemporaryDirectory(dir=path.resolve().parent, prefix=".onceward-") as folder:

@@ -1,6 +1,6 @@
 """Results in plain words."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime
 
 from onceward.fsm.entries import Receipt, Transition
@@ -60,12 +60,12 @@ def next_steps(screen: Screen, operations: Sequence[OperationView]) -> list[str]
     """One for each delivery, since a command takes the id of any of its operations."""
     steps: dict[str | None, str] = {}
     for operation in operations:
-        if operation.next:
-            steps.setdefault(operation.delivery, operation.next)
-    return [
-        f"{'Next:' if delivery else 'A real run needs:'} {screen.style(visible(step), bold=True)}"
-        for delivery, step in steps.items()
-    ]
+        if step := operation.next:
+            is_retry = operation.state is State.BLOCKED and step.startswith("onceward resume")
+            lead = "To try the same again, once that is mended:" if is_retry else "Next:"
+            line = f"{lead if operation.delivery else 'A real run needs:'} {screen.style(visible(step), bold=True)}"
+            steps.setdefault(operation.delivery, line)
+    return list(steps.values())
 
 
 def findings(screen: Screen, found: Iterable[Finding]) -> list[str]:
@@ -83,7 +83,7 @@ def fields(screen: Screen, rows: Iterable[tuple[str, object]]) -> list[str]:
         line
         for label, value in rows
         if value not in (None, "")
-        for line in screen.hanging(screen.style(f"  {visible(label):10} ", dim=True), str(value))
+        for line in screen.hanging(_label(screen, label), str(value))
     ]
 
 
@@ -112,8 +112,6 @@ def detail(screen: Screen, operation: OperationView) -> list[str]:
 
 def receipt(screen: Screen, receipt: Receipt) -> list[str]:
     approval, attempt = receipt.approval, receipt.attempt
-    untrue = _untrue(receipt.guards)
-    guards = f"{len(receipt.guards) - len(untrue)} true" + (f"; false: {', '.join(untrue)}" if untrue else "")
     rows = [
         ("outcome", f"{receipt.state}, by machine {receipt.machine}"),
         ("submitter", receipt.submitter),
@@ -122,9 +120,10 @@ def receipt(screen: Screen, receipt: Receipt) -> list[str]:
         ("account", receipt.account),
         ("intent", receipt.intent_digest),
         ("attempt", f"1, {_time(attempt.at)}, answer: {attempt.outcome}" if attempt else "none"),
-        ("guards", guards),
+        ("guards", f"{len(receipt.guards)} checked"),
         ("atomic", "yes" if receipt.atomic_client_precondition else receipt.race and f"no: {receipt.race}"),
         ("superseded", receipt.superseded_by and f"by {receipt.superseded_by}"),
+        ("abandoned", receipt.abandoned_by and f"by {receipt.abandoned_by}"),
     ]
     return fields(screen, rows)
 
@@ -143,22 +142,22 @@ def _operation(screen: Screen, operation: OperationView, *, dry_run: bool) -> li
     rows = [
         ("effect", operation.effect and _EFFECTS[operation.effect]),
         ("reason", operation.reason and f"{operation.message} [{operation.reason}]"),
-        ("url", operation.url),
         ("id", operation.id),
     ]
-    return [label + meaning, *fields(screen, rows)]
+    link = [_label(screen, "url") + visible(operation.url)] if operation.url else []  # Unfolded, to be copied whole.
+    return [label + meaning, *fields(screen, rows), *link]
+
+
+def _label(screen: Screen, name: str) -> str:
+    return screen.style(f"  {visible(name):10} ", dim=True)
 
 
 def _transition(screen: Screen, step: Transition) -> list[str]:
-    untrue = [f"not {name}" for name in _untrue(step.guards)]
+    # Where nothing stopped it, a false guard has only chosen between two ways on.
+    untrue = [f"not {name}" for name, holds in step.guards.items() if step.reason and not holds]
     remarks = ", ".join(filter(None, [step.actor and f"by {step.actor}", step.reason, *untrue]))
     when = screen.style(_time(step.at), dim=True)
     return [line.rstrip() for line in screen.hanging(f"  {when}  {step.target:18} ", remarks)]
-
-
-def _untrue(guards: Mapping[str, bool]) -> list[str]:
-    """A false guard need not be a failure: some only choose between two ways on."""
-    return [name for name, holds in guards.items() if not holds]
 
 
 def _target(operation: OperationView) -> str:

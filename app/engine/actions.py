@@ -2,7 +2,7 @@
 
 import asyncio
 import contextlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from msgspec.structs import replace
@@ -38,9 +38,7 @@ class Actions:
 
     async def preview(self, id: str) -> Preview:
         return await self.engine.journal.read(
-            lambda ledger: previews.of(
-                ledger, self.engine.policy, self.caller, stored.delivery_of(ledger, self.caller, id)
-            )
+            lambda ledger: previews.of(ledger, stored.delivery_of(ledger, self.caller, id))
         )
 
     async def patches(self, id: str) -> str:
@@ -56,36 +54,54 @@ class Actions:
 
     async def approve(self, id: str, decision: Decision) -> Result:
         delivery = await self._delivery(id)
-        if decision.digest not in (None, approvals.delivery_digest(delivery)):
-            raise UsageError("digest_mismatch", "This is not what was shown. Look at the preview again, then approve.")
         if not any(operation.state in WAITING for operation in delivery):
             return results.outcome(delivery)
-        offer = approvals.by_caller(self.engine.policy, self.caller, decision.method, decision.allow)
+        offer = approvals.by_caller(self.engine.policy, self.caller, decision.method, decision.allow, decision.digest)
         async with (await self._run(delivery[0], decision.settle)).opened() as run:
             try:
                 delivery = await run.approve(delivery, offer)
             except Refusal as refusal:
-                if refusal.code == "not_permitted":
+                if refusal.code in ("not_permitted", "digest_mismatch"):
                     raise UsageError(refusal.code, refusal.message) from None
                 return results.outcome(delivery, [refusal.message])
             return results.outcome(await run.proceed(delivery, [offer]))
 
     async def deny(self, id: str, reason: str | None) -> Result:
-        if len(reason or "") > REASON_CHARACTERS_MAX:
-            raise UsageError("too_large", f"A reason has at most {REASON_CHARACTERS_MAX} characters. Shorten it.")
-        cause = Refusal("denied", reason or f"{self.caller.name} denied it.", lasting=True)
-
-        def deny(ledger: Ledger) -> list[Operation]:
-            delivery = stored.delivery_of(ledger, self.caller, id)
-            if not any(operation.state in WAITING or operation.state is State.DENIED for operation in delivery):
+        def chosen(delivery: list[Operation]) -> list[Operation]:
+            open_ = list(filter(deliveries.can_be_denied, delivery))
+            if not open_ and not any(each.state is State.DENIED for each in delivery):
                 raise UsageError("not_waiting", f"Nothing in this delivery is waiting. See `onceward show {id}`.")
-            step = self.engine.coordinator.step
-            return [
-                step(ledger, each, Trigger.DENY, self.caller.name, obstacle=cause) if each.state in WAITING else each
-                for each in delivery
-            ]
+            return open_
 
-        return results.outcome(await self.engine.journal.transact(deny, "durable"))
+        return await self._decide(id, Trigger.DENY, chosen, reason or f"{self.caller.name} denied it.")
+
+    async def abandon(self, id: str, reason: str | None) -> Result:
+        def chosen(delivery: list[Operation]) -> list[Operation]:
+            partial = [each for each in delivery if each.state is State.PARTIAL]
+            if not partial:
+                raise UsageError("not_partial", f"Nothing in this delivery is partial. See `onceward show {id}`.")
+            return [each for each in partial if each.unsettled]
+
+        return await self._decide(id, Trigger.ABANDON, chosen, reason or "")
+
+    async def _decide(
+        self, id: str, trigger: Trigger, chosen: Callable[[list[Operation]], list[Operation]], reason: str
+    ) -> Result:
+        if len(reason) > REASON_CHARACTERS_MAX:
+            raise UsageError("too_large", f"A reason has at most {REASON_CHARACTERS_MAX} characters. Shorten it.")
+        caller, coordinator = self.caller, self.engine.coordinator
+        cause = Refusal("denied", reason, lasting=True)
+
+        def decide(ledger: Ledger) -> list[Operation]:
+            delivery = stored.delivery_of(ledger, caller, id)
+            for each in chosen(delivery):
+                coordinator.step(ledger, each, trigger, caller.name, actor_grant=caller.grant_id, obstacle=cause)
+            return deliveries.keep_together(coordinator, ledger, delivery[0].delivery)
+
+        try:
+            return results.outcome(await self.engine.journal.transact(decide, "durable"))
+        except Refusal as refusal:
+            raise UsageError(refusal.code, refusal.message) from None
 
     async def resume(self, id: str, settle_s: float) -> Result:
         delivery = await self._delivery(id)
@@ -103,7 +119,7 @@ class Actions:
     async def reconcile(self, id: str | None, settle_s: float) -> Result:
         if id is None:
             unsettled = await self.engine.journal.read(lambda ledger: ledger.operations.unsettled())
-            chosen = list(filter(self.caller.sees, unsettled))
+            chosen = [each for each in unsettled if each.unsettled and self.caller.sees(each)]
         else:
             chosen = [each for each in await self._delivery(id) if each.id == id or each.unsettled]
         reconciled = await self.reconcile_each(chosen, settle_s)
@@ -155,7 +171,7 @@ class Actions:
 
     async def _plan_again(self, run: Run, unplanned: Operation) -> list[Operation]:
         def load(ledger: Ledger) -> tuple[Caller, stored.Submission, Commits | None, bool]:
-            yes = approvals.is_promised(self.engine.policy, ledger, unplanned)
+            yes = approvals.is_promised(ledger, unplanned)
             return _submitter(ledger, unplanned), *_as_submitted(ledger, unplanned), yes
 
         submitter, submission, commits, yes = await self.engine.journal.read(load)

@@ -3,6 +3,8 @@
 from collections.abc import Callable, Sequence
 from typing import Literal
 
+from msgspec.structs import replace
+
 from onceward.callers import Caller
 from onceward.engine import stored
 from onceward.fsm.approvals import approval_digest
@@ -20,27 +22,40 @@ def delivery_digest(delivery: Sequence[Operation]) -> str:
     return digest([approval_digest(operation) for operation in delivery])
 
 
-def implied(policy: Policy, caller: Caller, operation: Operation) -> tuple[str, ...]:
-    """What an owner asked for with flags at submission, it need not name again. A worker's flags only ask."""
-    own = caller.grant is None and operation.grant is None and policy.approve_at_submission
-    return operation.proposed.cautions if own else ()
-
-
 def by_caller(
-    policy: Policy, caller: Caller, method: Literal["yes", "terminal", "command", "page"], allow: Sequence[str]
+    policy: Policy,
+    caller: Caller,
+    method: Literal["yes", "terminal", "command", "page"],
+    allow: Sequence[str],
+    previewed: str | None = None,
 ) -> Offer:
+    """`previewed` is the digest of the delivery as its approver saw it."""
+
     def offer(ledger: Ledger, operation: Operation) -> Approval:
         names = {name for finding in operation.proposed.findings for name in (finding.code, finding.name)}
+        # With --yes, the one who asks with a flag is the one who approves. A later approver must name it again.
+        asked = operation.proposed.cautions if method == "yes" else ()
+        saw_it = previewed is None or previewed == delivery_digest(ledger.operations.of_delivery(operation.delivery))
         return Approval(
-            digest=approval_digest(operation),
+            digest=approval_digest(operation) if saw_it else previewed or "",
             approver=caller.name,
             method=method,
             at=ledger.now,
-            expires_at=_expiry(policy, ledger),
+            expires_at=_expiry(policy, ledger.now),
             policy=digest(policy),
-            allowed=tuple(sorted(names.intersection(allow).union(implied(policy, caller, operation)))),
+            allowed=tuple(sorted(names.intersection(allow).union(asked))),
             grant=caller.grant_id,
         )
+
+    return offer
+
+
+def promised(policy: Policy, yes: Offer, at: float) -> Offer:
+    """A `--yes` given `at` a time when there was no plan. It cannot cover destroying what has been found since."""
+
+    def offer(ledger: Ledger, operation: Operation) -> Approval | None:
+        approval = None if operation.proposed.cautions else yes(ledger, operation)
+        return approval and replace(approval, at=at, expires_at=_expiry(policy, at))
 
     return offer
 
@@ -62,7 +77,7 @@ def by_rule(policy: Policy) -> Offer:
             approver=f"rule:{rule.name}",
             method="rule",
             at=ledger.now,
-            expires_at=_expiry(policy, ledger),
+            expires_at=_expiry(policy, ledger.now),
             policy=digest(policy),
             allowed=(FORCE_OURS,) if rule.force_ours and FORCE_OURS in proposal.cautions else (),
             rule=rule.name,
@@ -77,15 +92,14 @@ def from_before(ledger: Ledger, operation: Operation) -> Approval | None:
     return prior if prior and prior.method != "rule" else None
 
 
-def is_promised(policy: Policy, ledger: Ledger, operation: Operation) -> bool:
-    """Whether it came with `--yes` but had no plan for that to bind. This lasts, and is voided, as an approval is."""
+def is_promised(ledger: Ledger, operation: Operation) -> bool:
+    """Whether it came with a `--yes` that had no plan to bind, and that was not voided since."""
     payload = None if operation.proposal else stored.optional_payload(ledger, operation)
     if payload is None or not stored.submission(payload).options.yes:
         return False
     entries = (link.entry() for link in ledger.history.links(operation))
-    voided = any(isinstance(each, Transition) and each.trigger is Trigger.VOID for each in entries)
-    return not voided and ledger.now - operation.created_at < policy.approval_expiry_hours * 3600
+    return not any(isinstance(each, Transition) and each.trigger is Trigger.VOID for each in entries)
 
 
-def _expiry(policy: Policy, ledger: Ledger) -> float:
-    return ledger.now + policy.approval_expiry_hours * 3600
+def _expiry(policy: Policy, at: float) -> float:
+    return at + policy.approval_expiry_hours * 3600

@@ -8,10 +8,8 @@ from onceward.fsm.coordinator import Coordinator
 from onceward.fsm.errors import Refusal
 from onceward.fsm.journal.ledger import Ledger
 from onceward.fsm.records import Operation
-from onceward.fsm.states import STOPPED, SUCCEEDED, WAITING, State, Trigger
+from onceward.fsm.states import STOPPED, SUCCEEDED, UNSPENT, State, Trigger
 from onceward.results import DELIVERY_STOPPED
-
-UNSPENT = WAITING | {State.PREFLIGHTED}  # A crash can leave an operation preflighted for any length of time.
 
 
 def is_unfinished(delivery: Sequence[Operation]) -> bool:
@@ -44,6 +42,11 @@ def approve_ahead(coordinator: Coordinator, ledger: Ledger, operation: Operation
     return operation
 
 
+def can_be_denied(operation: Operation) -> bool:
+    """Whether it could yet be sent."""
+    return operation.state in UNSPENT or (operation.state is State.BLOCKED and not operation.failed_for_good)
+
+
 def keep_together(coordinator: Coordinator, ledger: Ledger, delivery: str) -> list[Operation]:
     """If one operation has stopped or needs a new approval, so do the others that have not begun."""
     operations = ledger.operations.of_delivery(delivery)
@@ -67,7 +70,7 @@ def replace_older(coordinator: Coordinator, ledger: Ledger, newer: Operation) ->
     message = f"Operation {newer.id} replaced this one."
     cause = Refusal("replaced", message, lasting=True, next=f"onceward show {newer.id}")
     for older in ledger.operations.on_target(newer.proposed.target, newer.kind, UNSPENT):
-        if older.delivery != newer.delivery:
+        if older.delivery != newer.delivery and newer.replaces(older):
             coordinator.step(ledger, older, Trigger.WITHDRAW, obstacle=cause)
             keep_together(coordinator, ledger, older.delivery)
 

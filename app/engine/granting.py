@@ -10,6 +10,7 @@ from onceward.fsm.journal.grants import Grant, Role
 from onceward.fsm.journal.ledger import Ledger
 from onceward.fsm.records import new_id
 from onceward.fsm.values import Record
+from onceward.operations.policy import could_name_a_repository
 from onceward.operations.request import Names, Number
 
 TOKEN_PREFIX = "ow_"
@@ -31,6 +32,8 @@ def grant(ledger: Ledger, terms: Terms) -> str:
 
     if not OPERATIONS.keys() >= set(terms.kinds):
         raise UsageError("input_invalid", f"The kinds of operation are {', '.join(OPERATIONS)}. Choose among them.")
+    if not all(map(could_name_a_repository, terms.repositories)):
+        raise UsageError("input_invalid", "A repository without an owner would match nothing. Write OWNER/NAME.")
     if _live(ledger, terms.name):
         raise UsageError("grant_exists", f"{terms.name} already has a grant. Revoke it first, or choose another name.")
     token = TOKEN_PREFIX + secrets.token_urlsafe(32)

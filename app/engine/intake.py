@@ -24,6 +24,7 @@ from onceward.operations.request import Options, Request, checked
 from onceward.results import Progress, Result
 
 PROGRESS_EVERY_COMMITS = 100
+KEY_IS_SPENT = "This is the result that was recorded under that key. A new try takes a new key."
 
 
 class Intake:
@@ -36,6 +37,7 @@ class Intake:
         self._arguments = checked(request.arguments, self._planner.arguments_type)
         self._planning = Planning(
             request,
+            caller.name,
             run.session,
             run.site,
             self._engine.policy,
@@ -48,8 +50,9 @@ class Intake:
             self._engine.coordinator, caller, stored.Submission(request, options), self._digest, commits
         )
         policy = self._engine.policy
-        approves_itself = options.yes and caller.grant is None and policy.approve_at_submission
-        self._own_offer = approvals.by_caller(policy, caller, "yes", options.allow) if approves_itself else None
+        self._may_say_yes = caller.grant is None and policy.approve_at_submission
+        says_yes = options.yes and self._may_say_yes
+        self._own_offer = approvals.by_caller(policy, caller, "yes", options.allow) if says_yes else None
 
     async def submit(self) -> Result:
         options, journal = self._options, self._engine.journal
@@ -58,7 +61,9 @@ class Intake:
         if options.dry_run:
             return await self._rehearse()
         if options.key and (keyed := await journal.read(self._keyed)):
-            return self._outcome(await self._go_on(keyed))
+            keyed = await self._go_on(keyed)
+            is_over = any(each.failed_for_good for each in keyed)
+            return results.outcome(keyed, [KEY_IS_SPENT]) if is_over else self._outcome(keyed)
         if self._may_run_at_once():
             with contextlib.suppress(Refusal):  # Planning or preflight meets the same cause, and reports it.
                 await self._run.session.hold(*await self._planner.start_early(self._planning))
@@ -72,6 +77,8 @@ class Intake:
 
     async def plan_again(self, unplanned: Operation) -> list[Operation]:
         """Resume an operation that was blocked before it had a plan. It keeps its id."""
+        if self._own_offer:
+            self._own_offer = approvals.promised(self._engine.policy, self._own_offer, unplanned.created_at)
         drafts = await self._draft()
 
         def record(ledger: Ledger) -> list[Operation]:
@@ -88,16 +95,10 @@ class Intake:
 
         def rehearse(ledger: Ledger) -> Result:
             delivery = self._record(ledger, drafts)
-            preview = (
-                previews.of(ledger, self._engine.policy, self._caller, delivery) if self._caller.approves else None
-            )
-            implied = [
-                name
-                for each in delivery
-                if each.proposal
-                for name in approvals.implied(self._engine.policy, self._caller, each)
-            ]
-            return results.rehearsed(delivery, [*self._options.allow, *implied], preview)
+            preview = previews.of(ledger, delivery) if self._caller.approves else None
+            asked = (name for each in delivery if each.proposal for name in each.proposal.cautions)
+            allowed = [*self._options.allow, *(asked if self._may_say_yes else ())]
+            return results.rehearsed(delivery, allowed, preview)
 
         return await self._engine.journal.transact(rehearse, "rehearsal")
 
@@ -175,7 +176,7 @@ class Intake:
         by_rule = branch and any(
             rule.applies_to(self._caller.name, self._planning.repository, branch) for rule in rules
         )
-        covered = self._caller.covers(self._planning.home)
+        covered = all(map(self._caller.covers, (self._planning.repository, self._planning.home)))
         return bool(self._own_offer or by_rule) and covered and not self._options.dry_run
 
     def _outcome(self, delivery: list[Operation]) -> Result:
@@ -189,7 +190,7 @@ class Intake:
         return results.outcome(delivery)
 
     def _check_superseded(self, ledger: Ledger) -> None:
-        if stored.find(ledger, self._caller, self._request.supersedes or "").attempt is None:
+        if stored.superseded(ledger, self._caller, self._request.supersedes or "").attempt is None:
             raise UsageError("nothing_to_supersede", "That operation sent nothing. Leave out --supersedes.")
 
     def _request_digest(self) -> str:

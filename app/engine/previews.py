@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 
 from onceward import results
-from onceward.callers import Caller
 from onceward.engine import approvals, stored
 from onceward.fsm.approvals import unallowed
 from onceward.fsm.journal.ledger import Ledger
@@ -11,18 +10,17 @@ from onceward.fsm.journal.store import decode
 from onceward.fsm.records import Operation
 from onceward.fsm.states import State
 from onceward.operations.admission import passed_evidence
-from onceward.operations.policy import Policy
 from onceward.operations.registry import OPERATIONS
 from onceward.operations.shown import Shown
 from onceward.results import OperationPreview, Preview
 
 
-def of(ledger: Ledger, policy: Policy, caller: Caller, delivery: Sequence[Operation]) -> Preview:
+def of(ledger: Ledger, delivery: Sequence[Operation]) -> Preview:
     previews, evidence = [], dict[str, bool]()
     for operation in delivery:
         content = shown(ledger, operation)
         is_waiting = operation.state is State.AWAITING_APPROVAL
-        needs = unallowed(operation, approvals.implied(policy, caller, operation)) if is_waiting else []
+        needs = unallowed(operation, ()) if is_waiting else []
         previews.append(
             OperationPreview(operation=results.view(operation, delivery), shown=content, needs=tuple(needs))
         )

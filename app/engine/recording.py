@@ -51,7 +51,7 @@ class Recorder:
         assert last is not None, "a plan has a step"
         delivery = deliveries.keep_together(self.coordinator, ledger, last.delivery)
         for operation in delivery:
-            if operation.state is State.AWAITING_APPROVAL:
+            if operation.proposal:
                 deliveries.replace_older(self.coordinator, ledger, operation)
         may_run = any(each.state not in SUCCEEDED and not each.failed_for_good for each in delivery)
         if is_kept and may_run and self.commits and self.commits.upload is not None:

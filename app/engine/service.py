@@ -41,7 +41,7 @@ class Service:
 
     async def submit(self, request: Request, options: Options, commits: Commits | None) -> Result:
         self.caller.require("submit", "worker", "approver")
-        return await self._actions.submit(checked(request, Request), checked(options, Options), commits)
+        return self._told(await self._actions.submit(checked(request, Request), checked(options, Options), commits))
 
     async def preview(self, id: str) -> Preview:
         self.caller.require("see content", "approver")
@@ -59,8 +59,12 @@ class Service:
         self.caller.require("deny", "approver")
         return await self._actions.deny(id, checked(reason or "", str))
 
+    async def abandon(self, id: str, reason: str | None) -> Result:
+        self.caller.require("abandon", "approver")
+        return await self._actions.abandon(id, checked(reason or "", str))
+
     async def resume(self, id: str, settle: float) -> Result:
-        return await self._actions.resume(id, _seconds(settle))
+        return self._told(await self._actions.resume(id, _seconds(settle)))
 
     async def reconcile(self, id: str | None, settle: float) -> Result:
         return await self._actions.reconcile(id, _seconds(settle))
@@ -72,7 +76,7 @@ class Service:
     async def status(self, id: str) -> Result:
         """The whole delivery that the operation belongs to."""
         return await self.engine.journal.read(
-            lambda ledger: results.outcome(stored.delivery_of(ledger, self.caller, id))
+            lambda ledger: self._told(results.outcome(stored.delivery_of(ledger, self.caller, id)))
         )
 
     async def wait(self, id: str, timeout: float | None) -> Result:
@@ -94,7 +98,7 @@ class Service:
                 history=tuple(entry for entry in entries if isinstance(entry, Transition)),
                 receipt=next((entry for entry in reversed(entries) if isinstance(entry, Receipt)), None),
             )
-            return Result((detail,))
+            return self._told(Result((detail,)))
 
         return await self.engine.journal.read(show)
 
@@ -111,7 +115,7 @@ class Service:
             while len(views) < query.limit and (found := ledger.operations.search(page, scope)):
                 views += tuple(results.view(each) for each in found if self.caller.sees(each))
                 page = replace(query, before=found[-1].id)
-            return Result(views[: query.limit])
+            return self._told(Result(views[: query.limit]))
 
         return await self.engine.journal.read(search)
 
@@ -156,6 +160,9 @@ class Service:
     async def void_approvals(self) -> int:
         self.caller.require("void approvals")
         return await upkeep.void_approvals(self.engine, self.caller.name)
+
+    def _told(self, result: Result) -> Result:
+        return result if self.caller.approves else results.for_worker(result)
 
 
 def _seconds(value: float) -> float:

@@ -11,7 +11,7 @@ from onceward.fsm.journal.private import Payload
 from onceward.fsm.journal.store import damaged, decode
 from onceward.fsm.records import Operation, Proposal
 from onceward.fsm.values import Private, sha256
-from onceward.operations.request import Options, Request
+from onceward.operations.request import Options, Request, checked
 
 T = TypeVar("T")
 
@@ -28,6 +28,11 @@ def find(ledger: Ledger, caller: Caller, id: str) -> Operation:
     return _find(ledger, id, caller.sees)
 
 
+def superseded(ledger: Ledger, caller: Caller, id: str) -> Operation:
+    """Also another worker's attempt that is in the caller's way. To supersede it still takes an approver."""
+    return _find(ledger, id, lambda each: caller.sees(each) or (each.may_still_land and caller.covers_all_of(each)))
+
+
 def upload(ledger: Ledger, caller: Caller, id: str) -> tuple[Proposal, bytes | None]:
     """The commits sent with a delivery, for whoever is to test them. There are none if the forge had them all."""
     operation = _find(ledger, id, caller.covers_all_of)
@@ -36,7 +41,7 @@ def upload(ledger: Ledger, caller: Caller, id: str) -> tuple[Proposal, bytes | N
 
 
 def _find(ledger: Ledger, id: str, is_visible: Callable[[Operation], bool]) -> Operation:
-    operation = ledger.operations.find(id) if re.fullmatch(r"[0-9a-f]{1,64}", id) else None
+    operation = ledger.operations.find(id) if re.fullmatch(r"[0-9a-f]{1,64}", checked(id, str)) else None
     if operation is None or not is_visible(operation):
         raise UsageError("unknown_id", "There is no operation with that id. See `onceward list`.")
     return operation

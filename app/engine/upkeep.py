@@ -5,7 +5,7 @@ from onceward.engine.engine import Engine
 from onceward.fsm.journal.ledger import Ledger
 from onceward.fsm.journal.operations import Query
 from onceward.fsm.records import Operation
-from onceward.fsm.states import STOPPED, SUCCEEDED, State, Trigger
+from onceward.fsm.states import STOPPED, SUCCEEDED, UNSPENT, State, Trigger
 
 BATCH = 500  # Operations in one transaction, so that deliveries never wait long behind it.
 EVIDENCE_BATCH = 50  # Fewer, since each run may hold much output.
@@ -55,14 +55,14 @@ async def _prune_outputs(engine: Engine, retention_s: float) -> None:
 async def void_approvals(engine: Engine, actor: str) -> int:
     """After a restore: an approval that looks unspent may have been spent in the part of the journal that was lost."""
     voided = 0
-    for state in (State.APPROVED, State.PREFLIGHTED, State.BLOCKED):
+    for state in (*sorted(UNSPENT), State.BLOCKED):
         before: str | None = None
 
         def batch(ledger: Ledger) -> list[Operation]:
             nonlocal voided
             found = ledger.operations.search(Query(state=state, before=before, limit=BATCH))  # noqa: B023
             for operation in found:
-                approved = operation.approval or approvals.is_promised(engine.policy, ledger, operation)
+                approved = operation.approval or approvals.is_promised(ledger, operation)
                 if approved and not operation.failed_for_good:
                     engine.coordinator.step(ledger, operation, Trigger.VOID, actor)
                     voided += 1

@@ -30,21 +30,24 @@ class Operations:
             *(operation.created_at, operation.created_at),
             *(operation.id, operation.delivery, operation.scope.key, operation.request_digest, operation.created_at),
             *_proposed(operation),
-            *_changing(operation),
+            *_changing(operation).values(),
+            encode(operation),
         )
 
     def attach_proposal(self, operation: Operation) -> None:
         self._sql.run(
-            "UPDATE operations SET kind = ?, target = ?, commit_id = ?, record = ? WHERE id = ?",
-            *(*_proposed(operation), encode(operation), operation.id),
+            "UPDATE operations SET kind = ?, target = ?, commit_id = ?, pull = ?, record = ? WHERE id = ?",
+            *(*_proposed(operation), operation.pull, encode(operation), operation.id),
         )
 
-    def update(self, operation: Operation) -> None:
-        self._sql.run(
-            "UPDATE operations SET state = ?, pull = ?, approver = ?, record = ? WHERE id = ?",
-            *(*_changing(operation), operation.id),
-        )
-        if operation.settled:
+    def update(self, operation: Operation, was: Operation) -> None:
+        """Only columns that differ from what it `was` are set, since each has indexes to rewrite."""
+        before = _changing(was)
+        changed = {name: value for name, value in _changing(operation).items() if value != before[name]}
+        columns = "".join(f"{name} = ?, " for name in changed)
+        statement = f"UPDATE operations SET {columns}record = ? WHERE id = ?"
+        self._sql.run(statement, *changed.values(), encode(operation), operation.id)
+        if operation.settled and not operation.may_still_land:
             self._sql.run("UPDATE attempts SET settled = 1 WHERE operation = ?", operation.id)
 
     def insert_attempt(self, operation: Operation) -> None:
@@ -81,7 +84,7 @@ class Operations:
         return self._select(where, operation.proposed.target, operation.kind, operation.id)
 
     def unsettled(self, target: str | None = None) -> list[Operation]:
-        """Operations whose attempt a later read could still verify, oldest first."""
+        """Operations whose attempt a later read could still verify, or that hold their target. Oldest first."""
         narrow, parameters = (" AND target = ?", (target,)) if target else ("", ())
         rows = self._sql.run(f"SELECT operation FROM attempts WHERE settled = 0{narrow}", *parameters)
         return sorted((self.get(id) for (id,) in rows), key=lambda each: each.attempted.at)
@@ -144,5 +147,6 @@ def _proposed(operation: Operation) -> tuple[object, ...]:
     return operation.kind, proposal and proposal.target, proposal and proposal.commit
 
 
-def _changing(operation: Operation) -> tuple[object, ...]:
-    return operation.state.value, operation.pull, operation.approval and operation.approval.approver, encode(operation)
+def _changing(operation: Operation) -> dict[str, object]:
+    approver = operation.approval and operation.approval.approver
+    return {"state": operation.state.value, "pull": operation.pull, "approver": approver}

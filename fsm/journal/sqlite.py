@@ -37,6 +37,7 @@ class SqliteStore:
         self.description = str(path or ":memory:")
         self._path, self._now = path, now
         self._connection: sqlite3.Connection | None = None
+        self._syncing: tuple[sqlite3.Connection, str] | None = None
 
     def transact(self, work: Callable[[Sql], T], mode: Mode) -> T:
         with self._opened() as connection:
@@ -66,8 +67,10 @@ class SqliteStore:
 
     def _transact(self, connection: sqlite3.Connection, work: Callable[[Sql], T], mode: Mode) -> T:
         # In WAL mode, FULL syncs the log at each commit, and NORMAL only at checkpoints.
-        if mode != "read":
-            connection.execute("PRAGMA synchronous = FULL" if mode == "durable" else "PRAGMA synchronous = NORMAL")
+        syncing = "FULL" if mode == "durable" else "NORMAL"
+        if mode != "read" and self._syncing != (connection, syncing):
+            connection.execute(f"PRAGMA synchronous = {syncing}")
+            self._syncing = (connection, syncing)
         connection.execute("BEGIN" if mode == "read" else "BEGIN IMMEDIATE")
         try:
             changes = connection.total_changes
@@ -81,6 +84,9 @@ class SqliteStore:
             connection.rollback()
 
     def _open(self) -> sqlite3.Connection:
+        if sqlite3.sqlite_version_info < (3, 35):  # For RETURNING, whose syntax error would look like damage.
+            message = f"This Python has SQLite {sqlite3.sqlite_version}. Use one with 3.35 or later, or PostgreSQL."
+            raise JournalError("journal_unavailable", message)
         if self._path is not None:
             self._create_privately(self._path)
         connection = sqlite3.connect(self.description, BUSY_TIMEOUT_S, isolation_level=None, check_same_thread=False)

@@ -23,6 +23,7 @@ _START = re.compile(
 class Section(Private, frozen=True):
     text: str
     opened_at: str | None  # The commit that we opened the pull request at; None if somebody else opened it.
+    seal: str  # The digest in its markers, of what was last written there.
     intact: bool  # Nobody has edited it since we wrote it, line ends aside.
 
 
@@ -57,6 +58,15 @@ def holds(section: Section, text: str) -> bool:
     return section.intact and unified(_padded(section.text)) == unified(_padded(text))
 
 
+def is_in(body: str, text: str) -> bool:
+    """Whether `body` has a section that holds this text, whatever stands around it."""
+    try:
+        section = find(body)
+    except Refusal:
+        return False
+    return section is not None and holds(section, text)
+
+
 def fingerprint(body: str) -> str | None:
     """A digest of the section as it stands, with any edits: what an approval to overwrite it destroys."""
     located = _locate(body)
@@ -82,10 +92,10 @@ def _locate(body: str) -> _Located | None:
     end = inner_end + len(end_marker)
     if _MARKER.search(body, end):
         raise _unrecognised("There are markers of more than one section of ours.")
-    inner, opened_at = body[start.end() : inner_end], start["opened_at"]
+    inner, opened_at, seal = body[start.end() : inner_end], start["opened_at"], start["digest"]
     padding = "\r\n\r\n" if inner.startswith("\r\n") else "\n\n"
     text = inner.removeprefix(padding).removesuffix(padding)
-    return _Located(start.start(), end, Section(text, opened_at, _seal(inner, opened_at) == start["digest"]))
+    return _Located(start.start(), end, Section(text, opened_at, seal, _seal(inner, opened_at) == seal))
 
 
 def _padded(text: str) -> str:

@@ -94,13 +94,22 @@ class Reader(Round):
         # No field says what kind of owner a repository has, but only an organisation's has teams.
         if (await self._answer(repo_path(repo, "teams"))).status == 405:
             return tuple(own)
-        return (*own, *await self.paged(api_path("orgs", repo.partition("/")[0], "labels"), Label))
+        try:
+            return (*own, *await self.paged(api_path("orgs", repo.partition("/")[0], "labels"), Label))
+        except Refusal as refusal:
+            if refusal.code != "scope_missing":
+                raise
+            message = f"{repo} lacks a label of that name and case. For its organisation's labels: {refusal.message}"
+            raise Refusal(refusal.code, message) from None
 
     async def assignees(self, repo: str) -> tuple[User, ...]:
         return await self.get(repo_path(repo, "assignees"), tuple[User, ...])
 
     async def reviewers(self, repo: str) -> tuple[User, ...]:
-        return await self.get(repo_path(repo, "reviewers"), tuple[User, ...])
+        """An outside contributor may ask for a review but not see this list, so gets the shorter one of assignees."""
+        path = repo_path(repo, "reviewers")
+        is_hidden = (await self._answer(path)).status == 403
+        return await (self.assignees(repo) if is_hidden else self.get(path, tuple[User, ...]))
 
     async def missing_lfs(self, repo: str, pointers: Sequence[LfsPointer]) -> tuple[LfsPointer, ...]:
         """The pointers whose objects the forge does not offer for download."""
@@ -156,6 +165,8 @@ class Reader(Round):
                 repository = await self.repository(repo)
                 if repository.empty or not repository.has_pull_requests:
                     return ()
+                message = f"This account may not see the pull requests of {repo}. Give its team that permission."
+                raise Refusal("not_permitted", message) from None
             raise
 
     async def _comments(self, repo: str, number: int, item: type[T]) -> list[T]:

@@ -218,7 +218,7 @@ def test_an_attempt_is_unsettled_until_it_is_verified(store):
     write(store, lambda ledger: ledger.operations.insert_attempt(made))
     unsettled = read(store, lambda ledger: [ledger.operations.unsettled(each) for each in (None, "main", "other")])
     assert unsettled == [[made], [made], []]
-    write(store, lambda ledger: ledger.operations.update(replace(made, state=State.VERIFIED)))
+    write(store, lambda ledger: ledger.operations.update(replace(made, state=State.VERIFIED), made))
     assert read(store, lambda ledger: ledger.operations.unsettled()) == []
 
 

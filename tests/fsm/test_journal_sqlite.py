@@ -142,7 +142,7 @@ def test_no_lookup_scans_a_table(store):
         operations, lease = ledger.operations, ledger.leases.acquire("main")
         operations.insert(operation())
         operations.attach_proposal(made)
-        operations.update(made)
+        operations.update(made, made)
         operations.last_for_request(made.request_digest)
         operations.on_target("main", "push", {State.VERIFIED})
         operations.newer_than(operations.get(made.id))
@@ -182,3 +182,9 @@ def test_every_combination_of_list_filters_uses_its_narrowest_index(store):
 
 def test_a_journal_without_a_path_lives_in_memory_on_the_given_clock():
     assert read(SqliteStore(None, lambda: 7.0), lambda ledger: ledger.now) == 7.0
+
+
+def test_an_old_sqlite_is_named_and_not_taken_for_a_damaged_journal(tmp_path, monkeypatch):
+    monkeypatch.setattr(sqlite3, "sqlite_version_info", (3, 34, 1))
+    with pytest.raises(JournalError, match=r"3\.35 or later"):
+        SqliteStore(tmp_path / "journal.db").transact(lambda _: None, "read")

@@ -23,6 +23,7 @@ ALLOWED = {
     ("approved", "deny"): {"denied"},
     ("approved", "withdraw"): {"blocked"},
     ("blocked", "approve"): {"blocked"},
+    ("blocked", "deny"): {"denied"},
     ("blocked", "resume"): {"submitted"},
     ("blocked", "void"): {"blocked"},
     ("preflighted", "spend"): {"attempt_consumed", "approved"},
@@ -38,6 +39,7 @@ ALLOWED = {
     ("reconciling", "supersede"): {"partial"},
     ("partial", "reconcile"): {"reconciling"},
     ("partial", "answer"): {"reconciling"},
+    ("partial", "abandon"): {"partial"},
     ("partial", "supersede"): {"partial"},
 }
 

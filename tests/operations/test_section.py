@@ -1,4 +1,5 @@
 import re
+from unittest.mock import ANY
 
 import pytest
 from hypothesis import given, settings
@@ -25,7 +26,7 @@ def saved_in_a_browser(body):
 def test_any_text_is_stored_as_written_and_survives_the_web_editor(text, opened_at):
     body = render(text, opened_at)
     assert text in body
-    assert find(body) == Section(text, opened_at, intact=True)
+    assert find(body) == Section(text, opened_at, seal=ANY, intact=True)
     assert holds(find(saved_in_a_browser(body)), text)
     assert not holds(find(body), text + "x")
     assert fingerprint(saved_in_a_browser(body)) == fingerprint(body)
@@ -46,7 +47,7 @@ def test_any_body_is_refused_or_takes_a_section_once(body, text):
     except Refusal:
         return
     placed = place(body, text, None)
-    assert find(placed) == Section(text, None, intact=True)
+    assert find(placed) == Section(text, None, seal=ANY, intact=True)
     assert place(placed, text, None) == placed
 
 

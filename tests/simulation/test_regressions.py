@@ -8,16 +8,9 @@ import pytest
 from onceward import JournalError
 from onceward.fsm.journal.leases import LEASE_S
 from onceward.fsm.states import State
-from onceward.testing import Fault, Sandbox
+from onceward.testing import Fault
 from onceward.testing.link import Link
 from onceward.testing.simulation.disk import Disk
-
-
-@pytest.fixture
-async def box():
-    async with Sandbox() as sandbox:
-        sandbox.checkout.commit()
-        yield sandbox
 
 
 def after_commit(box, state, act):
@@ -108,6 +101,14 @@ async def test_an_operation_that_a_crash_left_preflighted_is_replaced_with_its_d
     box.checkout.commit()
     assert (await box.deliver(title="Two", body="", yes=True)).ok
     assert [each.state for each in (await box.list()).operations] == ["verified", "verified", "blocked", "blocked"]
+
+
+async def test_a_denial_reaches_an_operation_that_a_crash_left_preflighted(box):
+    after_commit(box, State.PREFLIGHTED, crash)
+    with pytest.raises(JournalError):
+        await box.deliver(title="One", body="", yes=True)
+    denied = await box.deny((await box.list()).operations[0].id)
+    assert [each.state for each in denied.operations] == ["denied", "denied"]
 
 
 async def test_an_outcome_of_preflight_survives_a_power_cut_once_it_is_reported(box):

@@ -85,7 +85,8 @@ class Judge:
         spend = record.spends.get(operation.id)
         if spend and spend.answer and operation.unsettled:
             record.require(operation.attempted.outcome == spend.answer, "answer_is_kept", operation.id, spend.answer)
-        if spend and not operation.superseded_by and any(each.landed and self._stands(each) for each in spend.writes):
+        given_up = operation.superseded_by or operation.abandoned_by
+        if spend and not given_up and any(each.landed and self._stands(each) for each in spend.writes):
             found = state is State.VERIFIED or operation.effect is Effect.PRESENT
             record.require(found, "landed_is_found", operation.id, f"is {state}, {operation.effect}")
 

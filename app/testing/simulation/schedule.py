@@ -34,12 +34,12 @@ ALLOWED = (ORDINARY_PATCH, *PROFILES)
 PAUSES_S = {0.0: 4, 0.2: 2, 2.0: 1, LEASE_S + 1: 3}
 
 # What a caller may do next about an operation in each state, and how often.
-_AFTER_A_WRITE = {"repeat": 3, "reconcile": 2, "resume": 1, "supersede": 3, "another": 3, "stop": 1}
+_AFTER_A_WRITE = {"repeat": 3, "reconcile": 2, "resume": 1, "supersede": 3, "another": 3, "abandon": 1, "stop": 1}
 _NEXT: dict[State, dict[str, int]] = {
     State.AWAITING_APPROVAL: {"approve": 16, "deny": 1, "another": 2, "repeat": 1},
     State.APPROVED: {"resume": 4, "repeat": 4, "approve": 1, "deny": 1, "another": 1, "void": 1},
     State.PREFLIGHTED: {"resume": 4, "repeat": 4, "approve": 1, "deny": 1, "another": 1, "void": 1},
-    State.BLOCKED: {"resume": 4, "repeat": 1, "void": 1, "stop": 5},
+    State.BLOCKED: {"resume": 4, "repeat": 1, "void": 1, "deny": 1, "stop": 5},
     State.DENIED: {"approve": 1, "resume": 1, "stop": 4},
     State.VERIFIED: {"repeat": 1, "another": 1, "stop": 10},
     State.UNCHANGED: {"stop": 1},
@@ -147,6 +147,7 @@ class _Schedule:
         commands: dict[str, tuple[str, Callable[[Service], Awaitable[Result]]]] = {
             "approve": (approver, lambda service: service.approve(id, Decision(allow=ALLOWED, settle=settle_s))),
             "deny": (approver, lambda service: service.deny(id, None)),
+            "abandon": (approver, lambda service: service.abandon(id, None)),
             "supersede": (approver, lambda service: service.supersede(id)),
             "resume": (submitter, lambda service: service.resume(id, settle_s)),
             "reconcile": (submitter, lambda service: service.reconcile(id, settle_s)),
@@ -154,10 +155,6 @@ class _Schedule:
         }
         actor, command = commands[move]
         consent = Consent(actor, operation.delivery) if move == "approve" else None
-        if move == "resume" and operation.proposal is None:
-            # A --yes that had no plan to bind to yet is honoured when its owner resumes it.
-            said_yes = any(each.subject == request for each in self._record.consents)
-            consent = Consent(actor, request) if said_yes else None
         await self._command(actor, f"{move} {self._record.name(id)}", command, request, consent)
 
     async def _command(
