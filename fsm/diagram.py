@@ -34,7 +34,11 @@ def index(machines: Sequence[Machine]) -> str:
     for machine in machines:
         own = ", ".join(f"`{name}`" for name in guards(machine) if name not in shared)
         lines.append(f"| [`{machine.name}`]({machine.name}.md) | {own} |")
-    about = "Each page is drawn from the table that runs: its states, each decision, and what each guard means."
+    about = (
+        "Each page is drawn from the table that runs: its states, each decision, and what each guard means.\n"
+        "`plan_was_made` and `forge_was_read` pass on the reason of whatever failed: the planner, the pre-push hook "
+        "or a read."
+    )
     return "\n\n".join([GENERATED, "# State machines", about, "\n".join(lines)]) + "\n"
 
 

@@ -7,8 +7,10 @@ from onceward.fsm.errors import Refusal
 from onceward.fsm.facts import Facts
 from onceward.fsm.journal.evidence import Evidence
 from onceward.fsm.journal.ledger import Ledger
+from onceward.fsm.journal.operations import Query
 from onceward.fsm.lifecycle import Guards, lifecycle
 from onceward.fsm.machine import Guard, Machine, guard, require
+from onceward.fsm.states import SUCCEEDED
 from onceward.operations.binding import Binding, Intent, Snapshot
 from onceward.providers.git.remotes import RemoteAddress, is_on
 
@@ -127,6 +129,18 @@ def evidence_passed(facts: Bound) -> None:
     _require_evidence(facts)
 
 
+def _unless_a_push_comes_first(at_head: Guard) -> Guard:
+    def check(facts: Bound) -> bool:
+        if facts.operation.after is not None:  # In a delivery, which begins with its push.
+            return True
+        others = facts.ledger.operations.search(Query(commit=facts.operation.proposed.commit))
+        pushes = (each for each in others if each.kind == "push" and not each.failed_for_good)
+        return any(each.state not in SUCCEEDED for each in pushes) or at_head.check(facts)
+
+    meaning = f"`{at_head.name}` holds, or a push of that commit is still to come."
+    return Guard(f"{at_head.name}_or_will_be", meaning, at_head.code, check)
+
+
 def forge_machine(
     name: str,
     version: int,
@@ -135,9 +149,13 @@ def forge_machine(
     admission: Guards,
     routes: Sequence[Guards] = ((),),
     approval: Guards = (),
+    at_head: Guards = (),
     preflight: Guards = (),
 ) -> Machine:
-    """The shared life cycle, with the guards above around an operation's own."""
+    """The shared life cycle, with the guards above around an operation's own.
+
+    at_head: the forge has the approved commit. At review, a push that is still to come stands in for that.
+    """
     return lifecycle(
         name,
         version,
@@ -151,8 +169,8 @@ def forge_machine(
             *admission,
         ),
         routes=routes,
-        review=(evidence_passed_or_can_follow,),
+        review=(*map(_unless_a_push_comes_first, at_head), evidence_passed_or_can_follow),
         approval=approval,
-        preflight=(*preflight, evidence_passed),
+        preflight=(*at_head, *preflight, evidence_passed),
         at_attempt=(evidence_passed,),
     )

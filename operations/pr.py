@@ -159,7 +159,7 @@ class Pr(ForgeOperation[PrArguments, PrIntent, Pulls]):
             branch_adds_commits,
             labels_and_people_are_known,
         ),
-        preflight=(branch_is_at_the_commit,),
+        at_head=(branch_is_at_the_commit,),
     )
 
     async def start_early(self, planning: Planning) -> Sequence[str]:

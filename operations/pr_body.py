@@ -91,7 +91,7 @@ class PrBody(ForgeOperation[PrBodyArguments, PrBodyIntent, Body]):
         1,
         already_so=section_holds_the_text,
         admission=(pull_is_open, account_may_edit, section_is_the_one_previewed, section_is_as_we_wrote_it),
-        preflight=(head_is_as_approved,),
+        at_head=(head_is_as_approved,),
     )
 
     async def plan(self, arguments: PrBodyArguments, planning: Planning) -> list[Step]:

@@ -162,3 +162,19 @@ async def test_values_of_the_wrong_type_are_bad_usage(box):
     for call in (*calls, box.grant("robin", role="worker", repos=["shop"])):
         with pytest.raises(UsageError):
             await call
+
+
+@pytest.mark.parametrize("options", [{}, {"dry_run": True}], ids=["submitted", "dry run"])
+async def test_nobody_is_asked_to_approve_a_pull_request_for_a_commit_that_was_not_pushed(box, options):
+    assert last(await box.pr(title="Title", body="Body.", **options)).reason == "head_moved"
+
+
+async def test_nobody_is_asked_to_approve_text_about_a_commit_that_was_not_pushed(box, opened):
+    box.checkout.commit()
+    results = [await box.pr_body(body="Second."), await box.comment(note="Ready.")]
+    assert [last(result).reason for result in results] == ["head_moved", "head_moved"]
+
+
+async def test_a_pull_request_may_wait_beside_the_push_of_its_commit(box):
+    waiting = [last(await box.push()), last(await box.pr(title="Title", body="Body."))]
+    assert [last(await box.approve(each.id)).state for each in waiting] == ["verified", "verified"]
