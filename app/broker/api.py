@@ -20,10 +20,17 @@ from onceward.results import Progress
 T = TypeVar("T")
 
 DOWNLOADS_AT_ONCE_MAX = 2
-CHUNK_BYTES = 2**18
 
 _NAMES = {*wire.METHODS, "held", "upload_of"}
-_STATUSES = {"token_rejected": 401, "not_permitted": 403, "unknown_id": 404, "too_large": 413, "too_many_waiting": 429}
+_FORGE_BOUND = {"submit", "approve", "resume", "reconcile", "supersede", "patches", "diagnose"}
+_STATUSES = {
+    "token_rejected": 401,
+    "not_permitted": 403,
+    "unknown_id": 404,
+    "too_large": 413,
+    "too_many_waiting": 429,
+    "quota_exceeded": 429,
+}
 _HEADERS = {
     wire.PROTOCOL_HEADER: wire.PROTOCOL,
     "Content-Type": "application/x-ndjson",
@@ -35,7 +42,7 @@ _HEADERS = {
 class Api:
     def __init__(self, broker: Broker) -> None:
         self._broker = broker
-        self.memory = bodies.Memory()
+        self._bodies = bodies.Bodies(broker.forges.scratch)
         self._downloads = asyncio.Semaphore(DOWNLOADS_AT_ONCE_MAX)
 
     async def handle(self, request: web.Request) -> web.StreamResponse:
@@ -47,7 +54,7 @@ class Api:
             caller = await self._broker.authenticate(token if scheme.lower() == "bearer" else "")
             if name == "unknown" or request.headers.get(wire.PROTOCOL_HEADER, wire.PROTOCOL) != wire.PROTOCOL:
                 raise wire.mismatch("The broker does not know this call.")
-            async with bodies.read(request, self.memory, may_upload=name == "submit") as body:
+            async with self._bodies.read(request, caller.grant_id, may_upload=name == "submit") as body:
                 await self._answer(reply, caller, token, name, body)
         except Exception as error:
             failure = await reply.fail(error)
@@ -63,7 +70,7 @@ class Api:
             return await self._download(reply, caller, _decode(body, calls.UploadOf).id)
         events: asyncio.Queue[Progress | None] = asyncio.Queue()
         service = self._broker.service(caller, None if name == "wait" else events.put_nowait)
-        task = self._broker.start(self._dispatch(service, name, body), token)
+        task = self._broker.start(self._dispatch(service, name, body), token, caller if name in _FORGE_BOUND else None)
         task.add_done_callback(lambda _: events.put_nowait(None))
         while True:
             try:
@@ -98,8 +105,8 @@ class Api:
             reply.response.content_type, reply.response.content_length = "application/x-git-packed-objects", len(pack)
             reply.response.headers[wire.REPOSITORY_HEADER] = proposal.head_repository or proposal.repository
             reply.response.headers[wire.COMMIT_HEADER] = proposal.commit
-            for start in range(0, len(pack), CHUNK_BYTES):
-                await reply.write(pack[start : start + CHUNK_BYTES])
+            for start in range(0, len(pack), bodies.CHUNK_BYTES):
+                await reply.write(pack[start : start + bodies.CHUNK_BYTES])
 
 
 class _Reply:

@@ -2,7 +2,8 @@
 
 import asyncio
 import contextlib
-from collections.abc import Coroutine
+from collections import defaultdict
+from collections.abc import AsyncIterator, Coroutine
 from typing import Any, TypeVar
 
 from onceward.backend import Watcher
@@ -20,6 +21,8 @@ from onceward.settings import Settings
 T = TypeVar("T")
 
 DRAIN_S_MAX = 60.0
+TURNS_MAX = 16  # A burst queues here, with no lease held and no timeout running, and not at the forge.
+TURNS_PER_GRANT_MAX = 8
 
 
 class Broker:
@@ -30,6 +33,8 @@ class Broker:
         self.metrics = telemetry.Metrics()
         self.stopping = asyncio.Event()
         self._carried: set[asyncio.Task[Any]] = set()
+        self._turns = asyncio.Semaphore(TURNS_MAX)
+        self._own_turns = defaultdict[str | None, asyncio.Semaphore](lambda: asyncio.Semaphore(TURNS_PER_GRANT_MAX))
         self.engine.journal.observers += [self.metrics.count, telemetry.log_transition]
 
     async def prepare(self) -> None:
@@ -62,10 +67,13 @@ class Broker:
         """Finish `work` even if its caller hangs up, and before the broker stops."""
         return await asyncio.shield(self.start(work))
 
-    def start(self, work: Coroutine[Any, Any, T], token: str | None = None) -> "asyncio.Task[T]":
+    def start(
+        self, work: Coroutine[Any, Any, T], token: str | None = None, in_turn_of: Caller | None = None
+    ) -> "asyncio.Task[T]":
         async def visit() -> T:
-            async with self.forges.visit(token):
-                return await work
+            with contextlib.closing(work):
+                async with self._turn(in_turn_of) if in_turn_of else contextlib.nullcontext(), self.forges.visit(token):
+                    return await work
 
         if self.stopping.is_set():
             work.close()
@@ -83,6 +91,16 @@ class Broker:
             for task in late:
                 task.cancel()
             await asyncio.gather(*late, return_exceptions=True)
+
+    @contextlib.asynccontextmanager
+    async def _turn(self, caller: Caller) -> AsyncIterator[None]:
+        async with contextlib.AsyncExitStack() as held:
+            with self.metrics.queued.track_inprogress():
+                await held.enter_async_context(self._own_turns[caller.grant_id])
+                await held.enter_async_context(self._turns)
+            if self.stopping.is_set():
+                raise stopping()
+            yield
 
     def _finished(self, task: "asyncio.Task[Any]") -> None:
         self._carried.discard(task)

@@ -74,7 +74,7 @@ async def wait(broker: Broker, service: Service, id: str, timeout: float | None)
             return recovery.is_stranded(ledger, ledger.operations.get(id).delivery, ledger.leases.held())
 
         if resuming is None and await broker.engine.journal.read(is_stranded):
-            resuming = broker.start(service.resume(id, SETTLE_S))
+            resuming = broker.start(service.resume(id, SETTLE_S), in_turn_of=service.caller)
     raise stopping()
 
 

@@ -25,6 +25,7 @@ from onceward.fsm.values import Record, digest
 from onceward.providers.git import packs
 from onceward.providers.git.clone import GitClone
 from onceward.providers.git.remotes import RemoteAddress
+from onceward.providers.gitea.reader import Reader
 from onceward.providers.ports import Clone, Transport
 from onceward.settings import Settings
 
@@ -60,7 +61,7 @@ class BrokerForges(ConfiguredForges):
         self._claims = contextlib.ExitStack()
 
     async def open(self) -> None:
-        self._scratch = await asyncio.to_thread(self._claims.enter_context, _own_folder(self._folder / "uploads"))
+        self.scratch = await asyncio.to_thread(self._claims.enter_context, _own_folder(self._folder / "uploads"))
 
     async def close(self) -> None:
         await super().close()
@@ -100,17 +101,22 @@ class BrokerForges(ConfiguredForges):
 
     async def held(self, url: str, repositories: Sequence[str], commits: Sequence[str]) -> list[str]:
         """Those of `commits` that the forge's copies have."""
-        return await asyncio.to_thread(packs.held, [self._copy(url, name) for name in repositories], commits)
+        copies = [self._copy(url, name) for name in repositories]
+        return await asyncio.to_thread(lambda: packs.held(list(filter(Path.exists, copies)), commits))
 
     async def _unpack(self, url: str, wanted: UploadRef, upload: Upload) -> Clone:
         began_s, copies = time.monotonic(), {name: self._copy(url, name) for name in wanted.repositories}
-        folder = self._scratch / os.urandom(12).hex()
+        folder = self.scratch / os.urandom(12).hex()
         _visit.get().folders.append(folder)
 
         async def accept() -> None:
             async with self._unpacking:  # The pack is loaded in here, which bounds the memory that packs take.
                 await asyncio.to_thread(packs.accept_pack, folder, await upload() or packs.EMPTY, wanted.commit)
 
+        for name, copy in copies.items():
+            if not await asyncio.to_thread(os.path.exists, copy):  # A name that a worker made up leaves no copy.
+                with contextlib.closing(Reader(self.transport(None))) as reader:
+                    await reader.repository(name)
         try:
             await asyncio.to_thread(packs.open_borrower, folder, list(copies.values()))
         except OSError as error:

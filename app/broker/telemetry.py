@@ -30,6 +30,7 @@ class Metrics:
         self.call_seconds = Histogram(
             "onceward_call_seconds", "Time to answer an API call.", ("method",), registry=kept, buckets=_BUCKETS_S
         )
+        self.queued = Gauge("onceward_calls_queued", "Calls that wait for a turn at the forge.", registry=kept)
         self.waiting = Gauge("onceward_waiting", "Operations that await approval.", registry=kept)
         self.stranded = Gauge("onceward_stranded", "Approved deliveries that nobody is running.", registry=kept)
         self.unresolved = Gauge("onceward_unresolved", "Partial operations that may still land.", registry=kept)

@@ -1,12 +1,14 @@
 """Grants: who may use a broker, as what, where and until when. A worker's grant is its delegation."""
 
+from collections.abc import Collection
 from fnmatch import fnmatchcase
 from typing import Literal
 
 from msgspec.structs import replace
 
 from onceward.fsm.journal.store import Sql, damaged, decode
-from onceward.fsm.records import Proposal
+from onceward.fsm.records import Proposal, Scope
+from onceward.fsm.states import State
 from onceward.fsm.values import Record, encode, sha256
 
 Role = Literal["worker", "approver", "runner"]
@@ -82,6 +84,19 @@ class Grants:
     def revoke(self, grant: Grant) -> None:
         revoked = replace(grant, revoked_at=self._sql.now)
         self._sql.run("UPDATE grants SET record = ? WHERE id = ?", encode(revoked), grant.id)
+
+    def delete(self, grant: Grant) -> None:
+        """Only for one that no operation, approval or evidence names."""
+        self._sql.run("DELETE FROM grants WHERE id = ?", grant.id)
+
+    def stored_bytes(self, scope: Scope, states: Collection[State]) -> int:
+        """The payloads of a grant's operations in these states, and the uploads of their deliveries."""
+        chosen = f"FROM operations WHERE scope = ? AND state IN ({', '.join('?' * len(states))})"
+        queries = (
+            f"SELECT SUM(LENGTH(record)) FROM payloads WHERE operation IN (SELECT id {chosen})",
+            f"SELECT SUM(LENGTH(content)) FROM uploads WHERE delivery IN (SELECT delivery {chosen})",
+        )
+        return sum(self._sql.run(query, scope.key, *(each.value for each in states))[0][0] or 0 for query in queries)
 
     def _select(self, where: str, *parameters: object) -> list[Grant]:
         return [decode(row[0], Grant) for row in self._sql.run(f"SELECT record FROM grants WHERE {where}", *parameters)]

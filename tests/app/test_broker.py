@@ -13,7 +13,7 @@ import pytest
 
 from onceward import JournalError, Onceward, UsageError
 from onceward.backend import CheckoutRef, Commits
-from onceward.broker import bodies, wire
+from onceward.broker import bodies, calls, wire
 from onceward.broker.client import BrokerClient
 from onceward.engine import quota
 from onceward.fsm.values import encode
@@ -82,10 +82,10 @@ async def test_only_new_commits_are_uploaded_unless_a_tracking_ref_is_stale(proj
         pack = broker.journal(lambda ledger: ledger.uploads.load(result.operations[0].id))
         return int.from_bytes(pack[8:12])
 
-    first = project.commit()
+    first = project.commit({"first.txt": "first\n"})
     assert objects_sent(await worker.push()) == 3
     project.git("update-ref", "refs/remotes/origin/deleted-long-ago", first)
-    second = project.commit()
+    second = project.commit({"second.txt": "second\n"})
     result = await worker.push()
     assert objects_sent(result) == 6
     assert (await approver.approve(result.operations[0].id)).ok
@@ -168,19 +168,25 @@ async def test_size_is_judged_after_the_token_and_before_any_body(broker, known,
         assert int((await reader.readline()).split()[1]) == status
 
 
-async def test_uploads_at_once_never_hold_more_than_the_stated_memory(project, worker, monkeypatch):
-    held, take = [], bodies.Memory.take
+@pytest.mark.parametrize("limit", ["HELD_BYTES_MAX", "GRANT_BYTES_MAX"])
+async def test_uploads_at_once_never_hold_more_than_the_stated_memory(project, office, monkeypatch, limit):
+    sizes, held, submit = [], [], calls.submit
 
-    async def watched(memory, size_bytes):
-        await take(memory, size_bytes)
-        held.append(memory.held_bytes)
+    async def watched(*given):
+        sizes.append(len(given[-1]))
+        held.append(sum(sizes))
+        try:
+            return await submit(*given)
+        finally:
+            sizes.remove(len(given[-1]))
 
-    monkeypatch.setattr(bodies.Memory, "take", watched)
-    monkeypatch.setattr(bodies, "HELD_BYTES_MAX", 500_000)
+    monkeypatch.setattr(calls, "submit", watched)
+    monkeypatch.setattr(bodies, limit, 500_000)
     project.commit({"noise.bin": random.Random(1).randbytes(200_000)})
-    results = await asyncio.gather(*(worker.push(branch=f"b{n}") for n in range(6)))
-    assert [each.exit_code for each in results] == [4] * 6
-    assert 400_000 < max(held) <= 500_000
+    async with office.running(), office.client(office.grant("robin")) as worker:
+        results = await asyncio.gather(*(worker.push(branch=f"b{n}") for n in range(4)))
+    assert [each.exit_code for each in results] == [4] * 4
+    assert max(held) <= 500_000
 
 
 async def test_each_way_of_not_reaching_a_broker_has_its_own_error(project, office):

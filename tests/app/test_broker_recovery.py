@@ -10,7 +10,8 @@ import aiohttp
 import pytest
 
 from onceward import JournalError, OncewardError
-from onceward.broker import recovery
+from onceward.broker import calls, recovery
+from onceward.broker.broker import TURNS_MAX
 from support.brokers import branches, refused, standing, until
 from support.scenes import states
 
@@ -155,15 +156,33 @@ async def test_it_does_not_start_on_a_bad_port_token_journal_or_policy(project, 
     assert await failure() == "policy_invalid"
 
 
-async def test_fifty_workers_deliver_at_once_with_no_duplicate_and_no_stuck_lease(project, office):
-    office.set_policy(standing())
-    commits = branches(project, 50)
-    office.start()
-    async with contextlib.AsyncExitStack() as stack:
+async def test_fifty_workers_deliver_at_once_with_no_duplicate_and_no_stuck_lease(project, office, monkeypatch):
+    office.set_policy(standing(workers=["b*"]))
+    commits, begun, go_on, submit = branches(project, 50), [], asyncio.Event(), calls.submit
+    for hook in ("pre-receive", "update"):  # Each starts Gitea anew, to check protections that this repository lacks.
+        (project.bare / "hooks" / hook).unlink()
+
+    async def held_back(*given):
+        begun.append(given)
+        await go_on.wait()
+        return await submit(*given)
+
+    def all_are_in():
+        return len(begun) + office.inside.metrics.registry.get_sample_value("onceward_calls_queued") == 50
+
+    async with office.running(), contextlib.AsyncExitStack() as stack:
         workers = {name: await stack.enter_async_context(office.client(office.grant(name))) for name in commits}
-        results = await asyncio.gather(
-            *(each.deliver(branch=name, title=name, body="") for name, each in workers.items())
-        )
-    assert [each.message for result in results for each in result.operations if each.state != "verified"] == []
+        onlooker = await stack.enter_async_context(office.client(office.grant("robin")))
+        project.commit()
+        id = (await onlooker.push()).operations[0].id
+        monkeypatch.setattr(calls, "submit", held_back)
+        stack.callback(go_on.set)
+        delivering = asyncio.gather(*(each.deliver(branch=name, title=name, body="") for name, each in workers.items()))
+        await until(all_are_in)
+        shown = await asyncio.wait_for(onlooker.show(id), 60)  # Every turn is taken, and none can end.
+        assert (states(shown), len(begun)) == ([("push", "awaiting_approval")], TURNS_MAX)
+        go_on.set()
+        results = await delivering
+    assert [states(result) for result in results] == [FIRST] * 50
     assert sorted((pull["title"], pull["head"]["sha"]) for pull in project.pulls()) == sorted(commits.items())
     assert (len(project.front.writes()), office.journal(lambda ledger: ledger.leases.held())) == (100, [])

@@ -10,6 +10,7 @@ import pytest
 from onceward import Onceward
 from onceward.broker.page import delivery, inbox, routes, sessions
 from onceward.broker.server import running
+from onceward.providers.git import packs
 from onceward.settings import Settings
 from support.brokers import Office, other_checkout
 from support.scenes import states
@@ -17,7 +18,7 @@ from support.scenes import states
 WAITING = [("push", "awaiting_approval"), ("pr", "awaiting_approval")]
 VERIFIED = [("push", "verified"), ("pr", "verified")]
 WORKFLOWS = {".gitea/workflows/a.yml": "on: push\n", ".gitea/workflows/b.yml": "on: push\n"}
-ACTIONS = ("approve", "deny", "resume", "reconcile", "supersede")
+ACTIONS = ("approve", "deny", "resume", "reconcile", "supersede", "abandon")
 
 
 class Page(HTMLParser):
@@ -43,7 +44,7 @@ class Page(HTMLParser):
 
     def listed(self, name):
         section = self.html.partition(f'<section id="{name}"')[2].partition("</section>")[0]
-        return re.findall(r'href="/deliveries/(\w+)"', section)
+        return re.findall(r'href="[^"]*/deliveries/(\w+)"', section)
 
 
 @dataclasses.dataclass
@@ -53,11 +54,13 @@ class Visitor:
     url: str
     cookie: str = ""
     form_token: str = ""
+    home: str = ""  # Where the session's addresses begin.
 
     async def request(self, method, path, data=None, headers=()):
         sent = {"Cookie": self.cookie, "Origin": self.url, **dict(headers)}
         sent = {name: value for name, value in sent.items() if value}
-        async with aiohttp.request(method, self.url + path, data=data, headers=sent, allow_redirects=False) as answer:
+        url = self.url + (path if path.startswith(("/sign-in", "/static/", "/s/")) else self.home + path)
+        async with aiohttp.request(method, url, data=data, headers=sent, allow_redirects=False) as answer:
             return Page(answer, await answer.text())
 
     async def get(self, path, headers=()):
@@ -68,7 +71,7 @@ class Visitor:
 
     async def sign_in(self, token):
         (cookie,) = (await self.post("/sign-in", token=token)).cookies.values()
-        self.cookie = f"{cookie.key}={cookie.value}"
+        self.cookie, self.home = f"{cookie.key}={cookie.value}", cookie["path"].rstrip("/")
         (self.form_token,) = (await self.get("/")).values("form_token")
         return self
 
@@ -104,7 +107,7 @@ async def test_the_cookie_is_not_the_token_and_neither_stands_in_for_the_other(b
     assert (cookie["httponly"], cookie["samesite"], cookie["secure"]) == (True, "Strict", "")
     assert token not in cookie.value
     assert cookie.value not in str(broker.sql(lambda sql: sql.run("SELECT * FROM grants")))
-    assert (await Visitor(broker.url, f"onceward={token}").get("/")).status == 303
+    assert (await Visitor(broker.url, f"onceward={token}").get(cookie["path"])).status == 303
     for disguise in (cookie.value, f"session\n{cookie.value}"):
         assert (await Visitor(broker.url).post("/sign-in", token=disguise)).status == 403
 
@@ -114,7 +117,9 @@ async def test_behind_an_https_proxy_the_cookie_is_secure_and_links_keep_the_pre
     async with running(settings, "127.0.0.1", office.port, public_url="https://broker.test/onceward"):
         visitor, token = Visitor(office.url), office.grant("grace", "approver")
         signed_in = await visitor.post("/sign-in", proxied | {"Origin": "https://broker.test"}, token=token)
-        assert (signed_in.cookies["__Host-onceward"]["secure"], signed_in.headers["Location"]) == (True, "/onceward/")
+        cookie = signed_in.cookies["onceward"]
+        assert (cookie["secure"], cookie["path"]) == (True, signed_in.headers["Location"])
+        assert cookie["path"].startswith("/onceward/s/")
         assert 'href="/onceward/static/page.css"' in (await visitor.get("/sign-in", proxied)).html
 
 
@@ -128,8 +133,28 @@ async def test_a_session_ends_for_whoever_kept_its_cookie(broker, grace, monkeyp
     else:
         monkeypatch.setattr(sessions, "SESSION_S", 0)
         answer = await grace.post("/sign-in", token=broker.grant("lin", "approver"))
-        grace.cookie = f"onceward={answer.cookies['onceward'].value}"
+        grace.cookie, grace.home = f"onceward={answer.cookies['onceward'].value}", answer.headers["Location"][:-1]
     assert (await grace.get("/")).headers["Location"] == "/sign-in"
+
+
+async def test_a_session_takes_both_its_cookie_and_its_own_address(broker, grace):
+    lin = await Visitor(broker.url).sign_in(broker.grant("lin", "approver"))
+    for half in ({"home": ""}, {"home": lin.home}, {"cookie": ""}):
+        assert (await dataclasses.replace(grace, **half).get("/")).headers.get("Location") == "/sign-in"
+    assert f'href="{grace.home}/">Go to the inbox' in (await grace.get("/deliveries/abc")).html
+
+
+async def test_sessions_that_have_ended_leave_the_journal(broker, grace, monkeypatch):
+    def rows():
+        return len(broker.sql(lambda sql: sql.run("SELECT id FROM grants")))
+
+    token = broker.grant("lin", "approver")
+    monkeypatch.setattr(sessions, "SESSION_S", 0)
+    for _ in range(3):
+        await grace.post("/sign-in", token=token)
+    assert rows() == 4  # Two approvers, the live session and the newest.
+    await grace.post("/sign-out")
+    assert rows() == 3
 
 
 async def test_a_session_works_on_another_broker_of_the_same_journal(project, broker, grace):
@@ -140,13 +165,15 @@ async def test_a_session_works_on_another_broker_of_the_same_journal(project, br
 
 async def test_without_a_session_nothing_is_shown_or_done_and_sign_in_leads_back(project, broker, worker):
     id, stranger = await submit(project, worker), Visitor(broker.url)
-    answers = [await stranger.get(f"/deliveries/{id}{part}") for part in ("", "/diff", "/files")]
-    answers += [await stranger.post(f"/deliveries/{id}/{action}") for action in ACTIONS]
+    answers = [await stranger.get(f"/deliveries/{id}")]
+    answers += [await stranger.get(f"/s/{'0' * 32}/deliveries/{id}{part}") for part in ("", "/diff", "/files")]
+    answers += [await stranger.post(f"/s/{'0' * 32}/deliveries/{id}/{action}") for action in ACTIONS]
     assert {(each.headers["Location"], each.html) for each in answers} == {(f"/sign-in?delivery={id}", "")}
     assert states(await worker.status(id)) == WAITING
     token = broker.grant("grace", "approver")
-    assert (await stranger.post(f"/sign-in?delivery={id}", token=token)).headers["Location"] == f"/deliveries/{id}"
-    assert (await stranger.post("/sign-in?delivery=//other.test", token=token)).headers["Location"] == "/"
+    for wanted, place in ((id, f"deliveries/{id}"), ("//other.test", "")):
+        answer = await stranger.post(f"/sign-in?delivery={wanted}", token=token)
+        assert answer.headers["Location"] == answer.cookies["onceward"]["path"] + place
 
 
 async def test_a_request_from_another_site_or_another_session_does_nothing(project, broker, worker, grace):
@@ -257,7 +284,7 @@ async def test_a_delivery_that_could_not_be_planned_is_shown_and_resumes(project
     project.front.answer_next("GET", project.name, 401)
     id = await submit(project, worker)
     assert "Not planned yet" in (await grace.get("/")).text
-    assert (await grace.get(f"/deliveries/{id}")).actions == {"resume"}
+    assert (await grace.get(f"/deliveries/{id}")).actions == {"resume", "deny"}
     await grace.post(f"/deliveries/{id}/resume")
     assert (await grace.get(f"/deliveries/{id}")).actions == {"approve", "deny"}
 
@@ -273,7 +300,7 @@ async def test_a_blocked_delivery_is_listed_and_resumes(project, worker, grace):
     project.api("PATCH", "", {"archived": True})
     await grace.approve(id)
     shown = await grace.get(f"/deliveries/{id}")
-    assert (shown.actions, (await grace.get("/")).listed("blocked")) == ({"resume"}, [id])
+    assert (shown.actions, (await grace.get("/")).listed("blocked")) == ({"resume", "deny"}, [id])
     assert "repository_is_not_archived failed" in shown.text
     project.api("PATCH", "", {"archived": False})
     await grace.post(f"/deliveries/{id}/resume")
@@ -289,9 +316,9 @@ async def test_a_lost_write_is_reconciled_and_then_superseded_by_one_that_waits(
     assert (lost.state, (await grace.get("/")).listed("partial")) == ("partial", [id])
     assert (await grace.post(f"/deliveries/{id}/reconcile")).status == 303
     shown = await grace.get(f"/deliveries/{id}")
-    assert (shown.actions, len(project.front.writes())) == ({"reconcile", "supersede"}, 2)
+    assert (shown.actions, len(project.front.writes())) == ({"reconcile", "supersede", "abandon"}, 2)
     assert shown.text.count("Receipt: partial") >= 2
-    assert f'action="/deliveries/{lost.id}/supersede"' in shown.html
+    assert f'action="{grace.home}/deliveries/{lost.id}/supersede"' in shown.html
     monkeypatch.setattr(delivery, "STEPS_SHOWN_MAX", 2)
     assert "6 earlier steps and their receipts are not listed" in (await grace.get(f"/deliveries/{id}")).text
 
@@ -300,6 +327,25 @@ async def test_a_lost_write_is_reconciled_and_then_superseded_by_one_that_waits(
     assert "may still land" in (await grace.get(f"/deliveries/{new}")).text
     await grace.approve(new)
     assert [pull["title"] for pull in project.pulls()] == ["Add a limit"]
+
+
+async def test_a_blocked_delivery_can_be_denied_for_good(project, worker, grace):
+    id = await submit(project, worker, require_evidence=["unit"])
+    await grace.approve(id)
+    assert (await grace.get(f"/deliveries/{id}")).actions == {"resume", "deny"}
+    await grace.post(f"/deliveries/{id}/deny", reason="No.")
+    assert ((await grace.get(f"/deliveries/{id}")).actions, states(await worker.status(id))[0][1]) == (set(), "denied")
+
+
+async def test_an_abandoned_write_leaves_the_inbox_and_can_still_be_superseded(project, worker, grace, monkeypatch):
+    monkeypatch.setattr(routes, "SETTLE_S", 0)
+    id = await submit(project, worker)
+    project.front.break_next("POST", "git-receive-pack", "lost")
+    await grace.approve(id)
+    assert "does not free" in (await grace.get(f"/deliveries/{id}")).text
+    assert (await grace.post(f"/deliveries/{id}/abandon")).status == 303
+    shown = await grace.get(f"/deliveries/{id}")
+    assert (shown.actions, (await grace.get("/")).listed("partial")) == ({"supersede"}, [])
 
 
 async def test_the_diagram_marks_the_path_and_says_it_in_words(project, worker, grace):
@@ -341,6 +387,19 @@ async def test_a_large_delivery_comes_in_pages_that_leave_nothing_out(project, w
     assert (await grace.get(f"/deliveries/{id}/files?page=2")).text.count("added") == 50
     for number in ("5", "0", "-1", "x", "9" * 5000):
         assert (await grace.get(f"/deliveries/{id}/diff?page={number}")).status == 404
+
+
+async def test_a_wide_delivery_is_unpacked_only_for_its_diff_and_only_once(project, broker, worker, grace, monkeypatch):
+    monkeypatch.setattr(delivery, "FILES_WITH_DIFF_MAX", 1)
+    id, unpacked, accept = await submit(project, worker, {"a": "one\n", "b": "two\n"}), [], packs.accept_pack
+    monkeypatch.setattr(packs, "accept_pack", lambda *given: unpacked.append(accept(*given)))
+    shown = await grace.get(f"/deliveries/{id}")
+    assert (len(unpacked), f'href="{grace.home}/deliveries/{id}/diff"' in shown.html) == (0, True)
+    for _ in range(2):
+        assert "+two" in (await grace.get(f"/deliveries/{id}/diff")).text
+    assert len(unpacked) == 1
+    broker.journal(lambda ledger: ledger.payloads.delete(id))
+    assert (await grace.get(f"/deliveries/{id}/diff")).status == 404
 
 
 async def test_a_diff_past_its_limit_says_so_on_the_first_page(project, worker, grace):

@@ -1,11 +1,13 @@
 """A worker process with no forge token, a broker process, a real Gitea, and an approver at Chromium's keyboard."""
 
 import os
+import re
 import shutil
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
+from onceward.lab.proxy import proxy
 from support import commands
 
 pytestmark = pytest.mark.browser
@@ -57,7 +59,7 @@ def press(page, element, key="Enter"):
 
 
 def open_the_waiting_delivery(page):
-    page.goto("/")
+    page.goto(page.url.partition("deliveries/")[0])
     press(page, page.get_by_role("region", name="Waiting for approval").get_by_role("link"))
     press(page, page.get_by_role("link", name="Skip to the decision"))
 
@@ -97,7 +99,7 @@ def test_a_denial_and_its_reason_reach_the_worker_that_waits(project, robin, pag
     delivery = ("deliver", "--title", "Add a limit", "--body", "The body.")
     waiting = robin(*delivery, "--wait")
     for _ in range(300):
-        page.goto("/")
+        page.reload()
         if page.get_by_text("awaiting approval").count():
             break
         page.wait_for_timeout(100)
@@ -117,9 +119,23 @@ def test_a_workers_script_stays_text_and_long_words_fit_a_narrow_screen(project,
     project.commit({"n" * 200: script + "x" * 500}, script)
     id = commands.finish(robin("deliver", "--title", script, "--body", script + "y" * 500)).operations[0]["id"]
     page.set_viewport_size({"width": 320, "height": 700})
-    for path in ("/", f"/deliveries/{id}"):
-        page.goto(path)
+    for address in (page.url, f"{page.url}deliveries/{id}"):
+        page.goto(address)
         page.evaluate("document.querySelectorAll('details').forEach(each => each.open = true)")
         assert page.evaluate("document.documentElement.scrollWidth") == 320
     assert page.get_by_role("main").inner_text().count(script) == 5
     assert page.locator("script, main img").count() == 0
+
+
+def test_a_workers_link_leads_to_its_delivery_and_no_other_port_gets_the_cookie(project, broker_process, robin, page):
+    project.commit()
+    (link,) = re.findall(r"http://\S+/deliveries/\w+", " ".join(commands.finish(robin("push")).json["notices"]))
+    page.goto(link)
+    page.get_by_label("Approver's token").fill(broker_process.grant("lin", "approver"))
+    page.keyboard.press("Enter")
+    expect(page.get_by_role("button", name="Approve")).to_be_visible()
+    assert len(page.context.cookies(page.url)) == 1
+    with proxy(broker_process.port) as neighbour, page.context.new_page() as tab:
+        for path in ("/", "/s/", f"/s/{'0' * 32}/"):
+            neighbour.answer_next("GET", path, 200)
+            assert "cookie" not in tab.goto(neighbour.url + path).request.all_headers()

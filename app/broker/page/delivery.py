@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from onceward.broker.page import drawing, text
-from onceward.engine import stored
+from onceward.engine import deliveries, stored
 from onceward.engine.service import Service
 from onceward.fsm import diagram
 from onceward.fsm.entries import Entry, Receipt, Transition
@@ -14,12 +14,14 @@ from onceward.fsm.findings import Finding
 from onceward.fsm.journal.ledger import Ledger
 from onceward.fsm.machine import Guard
 from onceward.fsm.records import Operation
-from onceward.fsm.states import SUCCEEDED, WAITING, State
+from onceward.fsm.states import SUCCEEDED, State
 from onceward.fsm.values import digest
 from onceward.operations.registry import OPERATIONS
 from onceward.results import OperationPreview, Preview
 
 ROWS_PER_PAGE = 100
+FILES_WITH_DIFF_MAX = 500  # Unpacking more would hold up the delivery's page, so that then links to the diff.
+DIFFS_KEPT_MAX = 8
 STEPS_SHOWN_MAX = 40  # Each reconciliation adds steps and a receipt, and there can be any number of those.
 
 
@@ -53,7 +55,7 @@ class Part:
 class Delivery:
     preview: Preview
     parts: list[Part]
-    patches: str
+    patches: str | None  # None if they were not loaded.
     patches_problem: str | None
 
     @property
@@ -74,6 +76,10 @@ class Delivery:
         return next(unfinished, State.VERIFIED if State.VERIFIED in states else State.UNCHANGED)
 
     @property
+    def supersedable(self) -> list[Operation]:
+        return [part.record for part in self.parts if part.record.may_still_land and part.record.state is State.PARTIAL]
+
+    @property
     def offers(self) -> set[str]:
         """The buttons worth showing. Whether an action is allowed is still for the machines to say."""
         records = [part.record for part in self.parts]
@@ -82,9 +88,11 @@ class Delivery:
         paused = states & {State.BLOCKED, State.APPROVED, State.PREFLIGHTED}
         applies = {
             "approve": State.AWAITING_APPROVAL in states,
-            "deny": states & WAITING,
+            "deny": any(map(deliveries.can_be_denied, records)),
             "resume": paused and not unsettled and not any(record.failed_for_good for record in records),
             "reconcile": unsettled,
+            "abandon": any(record.unsettled and record.state is State.PARTIAL for record in records),
+            "supersede": self.supersedable,
         }
         return {action for action, holds in applies.items() if holds}
 
@@ -105,7 +113,21 @@ def needs(preview: Preview) -> dict[str, str]:
     return {digest(name): name for operation in preview.operations for name in operation.needs}
 
 
-async def load(service: Service, id: str, *, with_diff: bool = True) -> Delivery:
+class Diffs:
+    """The latest that were made. A delivery's never changes, and making it unpacks the whole upload."""
+
+    def __init__(self) -> None:
+        self._kept: dict[str, str] = {}
+
+    async def of(self, service: Service, delivery: str) -> str:
+        patches = self._kept[delivery] = self._kept.pop(delivery, None) or await service.patches(delivery)
+        if len(self._kept) > DIFFS_KEPT_MAX:
+            del self._kept[next(iter(self._kept))]
+        return patches
+
+
+async def load(service: Service, id: str, diffs: Diffs, only: str | None = None) -> Delivery:
+    """`only` is the one long list that is wanted. The preview decides whether the caller may see any content."""
     preview = await service.preview(id)
 
     def parts(ledger: Ledger) -> list[Part]:
@@ -116,7 +138,11 @@ async def load(service: Service, id: str, *, with_diff: bool = True) -> Delivery
         ]
 
     found = await service.engine.journal.read(parts)
+    if (shown := found[0].shown) is None:
+        return Delivery(preview, found, "", None)
+    if only != "diff" and (only or len(shown.files) > FILES_WITH_DIFF_MAX):
+        return Delivery(preview, found, None, None)
     try:
-        return Delivery(preview, found, await service.patches(id) if with_diff else "", None)
+        return Delivery(preview, found, await diffs.of(service, found[0].record.delivery), None)
     except UsageError as error:
         return Delivery(preview, found, "", error.message)

@@ -30,6 +30,8 @@ Form = dict[str, list[str]]
 FORM_BYTES_MAX = 2**20
 SIGN_IN_BYTES_MAX = 4096
 _ID = "[0-9a-f]{1,64}"
+_HOME = "/s/{key:[0-9a-f]{32}}"
+_COOKIE = "onceward"
 _STATIC = {"page.css": "text/css", "icon.svg": "image/svg+xml"}
 _STATUS = {"cross_site": 403, "unknown_id": 404, "no_page": 404, "too_large": 413, "unknown_host": 421}
 
@@ -55,11 +57,13 @@ def add_page(app: web.Application, broker: Broker) -> None:
     routes: list[tuple[Callable[[str, Handler], web.RouteDef], str, Handler]] = [
         (web.get, "/sign-in", page.sign_in_form),
         (web.post, "/sign-in", page.sign_in),
-        (web.post, "/sign-out", page.signed_in(page.sign_out)),
-        (web.get, "/", page.signed_in(page.inbox)),
-        (web.get, one, page.signed_in(page.delivery)),
-        (web.get, one + "/{what:diff|commits|dropped|files}", page.signed_in(page.long_list)),
-        (web.post, one + "/{action:approve|deny|resume|reconcile|supersede}", page.signed_in(page.act)),
+        (web.get, "/", page.to_sign_in),
+        (web.get, one, page.to_sign_in),
+        (web.post, _HOME + "/sign-out", page.signed_in(page.sign_out)),
+        (web.get, _HOME + "/", page.signed_in(page.inbox)),
+        (web.get, _HOME + one, page.signed_in(page.delivery)),
+        (web.get, _HOME + one + "/{what:diff|commits|dropped|files}", page.signed_in(page.long_list)),
+        (web.post, _HOME + one + "/{action:approve|deny|resume|reconcile|supersede|abandon}", page.signed_in(page.act)),
         *((web.get, f"/static/{name}", _static(name, kind)) for name, kind in _STATIC.items()),
     ]
     app.add_routes(route(path, page.guarded(handler)) for route, path, handler in routes)
@@ -71,8 +75,7 @@ class _Page:
         self._public = URL(broker.public_url) if broker.public_url else None
         self._root = self._public.raw_path.rstrip("/") if self._public else ""
         self._secure = self._public is not None and self._public.scheme == "https"
-        # The prefix keeps a neighbouring subdomain from planting a session of its own.
-        self._cookie = "__Host-onceward" if self._secure else "onceward"
+        self._diffs = delivery.Diffs()
 
     def guarded(self, handler: Handler) -> Handler:
         async def handle(request: web.Request) -> web.StreamResponse:
@@ -81,7 +84,7 @@ class _Page:
                 response = await handler(request)
             except OncewardError as error:
                 status = _STATUS.get(error.code, 400) if isinstance(error, UsageError) else 503
-                response = await self._html("problem.html", None, status, notices=[error.message])
+                response = await self._html(request, "problem.html", None, status, notices=[error.message])
             response.headers.update(origins.HEADERS)
             return response
 
@@ -89,38 +92,48 @@ class _Page:
 
     def signed_in(self, handler: Callable[[web.Request, Session], Awaitable[web.Response]]) -> Handler:
         async def handle(request: web.Request) -> web.Response:
-            secret = request.cookies.get(self._cookie, "")
-            if session := await self._broker.engine.journal.read(lambda ledger: sessions.find(ledger, secret)):
+            keys = sessions.Keys(request.match_info["key"], request.cookies.get(_COOKIE, ""))
+            if session := await self._broker.engine.journal.read(lambda ledger: sessions.find(ledger, keys)):
                 return await handler(request, session)
-            id = request.match_info.get("id")
-            return self._redirect(f"/sign-in?delivery={id}" if id else "/sign-in")
+            return await self.to_sign_in(request)
 
         return handle
 
+    async def to_sign_in(self, request: web.Request) -> web.Response:
+        id = request.match_info.get("id")
+        return self._redirect(f"/sign-in?delivery={id}" if id else "/sign-in")
+
     async def sign_in_form(self, request: web.Request) -> web.Response:
-        return await self._html("sign_in.html", None, wanted=_wanted(request))
+        return await self._html(request, "sign_in.html", None, wanted=_wanted(request))
 
     async def sign_in(self, request: web.Request) -> web.Response:
         token, wanted = _field(await _form(request, SIGN_IN_BYTES_MAX), "token").strip(), _wanted(request)
         try:
             caller = await self._broker.authenticate(token)
-            secret = await self._broker.engine.journal.transact(lambda ledger: sessions.begin(ledger, caller), "write")
+            keys = await self._broker.engine.journal.transact(lambda ledger: sessions.begin(ledger, caller), "write")
         except UsageError as error:
             rejected = "That token is unknown, expired or revoked. Ask the broker's owner for a new one."
             notice = error.message if error.code == "not_permitted" else rejected
-            return await self._html("sign_in.html", None, 403, wanted=wanted, notices=[notice])
-        response = self._redirect(f"/deliveries/{wanted}" if wanted else "/")
+            return await self._html(request, "sign_in.html", None, 403, wanted=wanted, notices=[notice])
+        home = f"/s/{keys.path}/"
+        response = self._redirect(f"{home}deliveries/{wanted}" if wanted else home)
         response.set_cookie(
-            self._cookie, secret, max_age=sessions.SESSION_S, httponly=True, samesite="Strict", secure=self._secure
+            _COOKIE,
+            keys.cookie,
+            path=self._root + home,
+            max_age=sessions.SESSION_S,
+            httponly=True,
+            samesite="Strict",
+            secure=self._secure,
         )
         return response
 
     async def sign_out(self, request: web.Request, session: Session) -> web.Response:
         await _own_form(request, session)
         journal = self._broker.engine.journal
-        await self._broker.carry(journal.transact(lambda ledger: ledger.grants.revoke(session.record), "durable"))
+        await self._broker.carry(journal.transact(lambda ledger: ledger.grants.delete(session.record), "durable"))
         response = self._redirect("/sign-in")
-        response.del_cookie(self._cookie, secure=self._secure)
+        response.del_cookie(_COOKIE, path=f"{self._root}{_home(request)}/", secure=self._secure)
         return response
 
     async def inbox(self, request: web.Request, session: Session) -> web.Response:
@@ -131,23 +144,27 @@ class _Page:
             lists = [await inbox.listing(service, name, before)]
         else:
             raise _no_page()
-        return await self._html("inbox.html", session, lists=lists)
+        return await self._html(request, "inbox.html", session, lists=lists)
 
     async def delivery(
         self, request: web.Request, session: Session, notices: Sequence[str] = (), reason: str = ""
     ) -> web.Response:
-        found = await delivery.load(self._broker.service(session.caller), request.match_info["id"])
+        found = await delivery.load(self._broker.service(session.caller), request.match_info["id"], self._diffs)
         status = 409 if notices else 200
-        return await self._html("delivery.html", session, status, delivery=found, notices=notices, reason=reason)
+        return await self._html(
+            request, "delivery.html", session, status, delivery=found, notices=notices, reason=reason
+        )
 
     async def long_list(self, request: web.Request, session: Session) -> web.Response:
         number, what = request.query.get("page", "1"), request.match_info["what"]
         service = self._broker.service(session.caller)
-        found = await delivery.load(service, request.match_info["id"], with_diff=what == "diff")
+        found = await delivery.load(service, request.match_info["id"], self._diffs, what)
+        if found.patches_problem:
+            raise UsageError("diff_unavailable", f"The diff cannot be shown. {found.patches_problem}")
         pages = await self._broker.engine.clock.compute(lambda: found.pages(what))
         if not re.fullmatch("[1-9][0-9]{0,8}", number) or int(number) > len(pages):
             raise _no_page()
-        return await self._html("long_list.html", session, delivery=found, what=what, number=int(number))
+        return await self._html(request, "long_list.html", session, delivery=found, what=what, number=int(number))
 
     async def act(self, request: web.Request, session: Session) -> web.Response:
         form, id = await _own_form(request, session), request.match_info["id"]
@@ -155,6 +172,7 @@ class _Page:
         actions: dict[str, Callable[[], Coroutine[Any, Any, Result]]] = {
             "approve": partial(_approve, service, id, form),
             "deny": partial(service.deny, id, reason),
+            "abandon": partial(service.abandon, id, reason),
             "resume": partial(service.resume, id, SETTLE_S),
             "reconcile": partial(service.reconcile, id, SETTLE_S),
             "supersede": partial(service.supersede, id),
@@ -165,10 +183,19 @@ class _Page:
             return await self.delivery(request, session, [error.message], reason)
         if result.notices:
             return await self.delivery(request, session, result.notices)
-        return self._redirect(f"/deliveries/{result.operations[0].delivery if result.operations else id}")
+        shown = result.operations[0].delivery if result.operations else id
+        return self._redirect(f"{_home(request)}/deliveries/{shown}")
 
-    async def _html(self, template: str, session: Session | None, status: int = 200, **context: object) -> web.Response:
-        context = {"notices": (), "session": session, "root": self._root, **context}
+    async def _html(
+        self, request: web.Request, template: str, session: Session | None, status: int = 200, **context: object
+    ) -> web.Response:
+        context = {
+            "notices": (),
+            "session": session,
+            "root": self._root,
+            "home": self._root + _home(request),
+            **context,
+        }
         body = await asyncio.to_thread(render, template, **context)
         return web.Response(body=body, status=status, content_type="text/html", charset="utf-8")
 
@@ -205,6 +232,11 @@ async def _own_form(request: web.Request, session: Session) -> Form:
 
 def _field(form: Form, name: str) -> str:
     return form.get(name, [""])[0]
+
+
+def _home(request: web.Request) -> str:
+    """Where the addresses of this request's session begin."""
+    return f"/s/{key}" if (key := request.match_info.get("key")) else ""
 
 
 def _wanted(request: web.Request) -> str | None:

@@ -1,7 +1,10 @@
 """An approver's sign-in.
 
-A session is kept as a grant of nothing, whose id begins with that of the approver's grant. So its secret is stored
+A session is kept as a grant of nothing, whose id begins with that of the approver's grant. So its secrets are stored
 only as a hash, every broker on the journal knows it, and it ends with sign-out, its expiry or the approver's grant.
+
+It has two secrets, and takes both. A browser sends a cookie to every port of a host, so the cookie is confined to a
+path that holds the other secret, which no service on another port can know.
 """
 
 import secrets
@@ -15,8 +18,18 @@ from onceward.fsm.records import new_id
 from onceward.fsm.values import sha256
 
 SESSION_S = 12 * 3600
-# No header can hold a line break, so a cookie is never a token for the API. Nor is a token ever a cookie.
-_STORED_AS = "session\n"
+_NAME = "page session"  # No grant's own name has a space.
+
+
+@dataclass(frozen=True, repr=False)
+class Keys:
+    path: str
+    cookie: str
+
+    @property
+    def token(self) -> str:
+        """No header can hold a line break, so this is never a token for the API."""
+        return f"session\n{self.path}\n{self.cookie}"
 
 
 @dataclass(frozen=True, repr=False)
@@ -26,29 +39,30 @@ class Session:
     form_token: str
 
 
-def begin(ledger: Ledger, caller: Caller) -> str:
-    """Returns the secret for the cookie."""
+def begin(ledger: Ledger, caller: Caller) -> Keys:
     if caller.role != "approver":
         raise UsageError("not_permitted", f"That is a {caller.role}'s token. Sign in with an approver's.")
-    secret = secrets.token_urlsafe(32)
+    for expired in (each for each in ledger.grants.named(_NAME) if each.lapse(ledger.now)):
+        ledger.grants.delete(expired)
+    keys = Keys(secrets.token_hex(16), secrets.token_urlsafe(32))
     record = Grant(
         id=f"{caller.grant_id}/{new_id()}",
-        name=f"session of {caller.name}",
+        name=_NAME,
         role="worker",
         expires_at=ledger.now + SESSION_S,
         repositories=(),
         branches=(),
         kinds=(),
     )
-    ledger.grants.add(record, _STORED_AS + secret)
-    return secret
+    ledger.grants.add(record, keys.token)
+    return keys
 
 
-def find(ledger: Ledger, secret: str) -> Session | None:
-    record = ledger.grants.for_token(_STORED_AS + secret)
+def find(ledger: Ledger, keys: Keys) -> Session | None:
+    record = ledger.grants.for_token(keys.token)
     if record is None or record.lapse(ledger.now):
         return None
     grant = ledger.grants.get(record.id.partition("/")[0])
     if grant.lapse(ledger.now):
         return None
-    return Session(Caller(grant.name, grant), record, sha256(f"form\n{secret}".encode()))
+    return Session(Caller(grant.name, grant), record, sha256(f"form\n{keys.cookie}".encode()))
