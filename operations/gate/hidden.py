@@ -24,5 +24,5 @@ def hides_text(content: bytes, path: str) -> bool:
         return True
     if path.endswith(_TRANSLATIONS):
         return False
-    turned = filter(re.compile(_RIGHT_TO_LEFT_CONTROL).search, text.split("\n"))
-    return any(not re.search(_RIGHT_TO_LEFT_LETTER, line) for line in turned)
+    turned = re.finditer(f"(?m)^.*?{_RIGHT_TO_LEFT_CONTROL}.*", text)
+    return any(not re.search(_RIGHT_TO_LEFT_LETTER, line[0]) for line in turned)

@@ -1,6 +1,6 @@
 """The gate's limits. Text past one is refused, never cut."""
 
-TITLE_CHARACTERS_MAX = 255  # Gitea silently shortens a longer title.
+TITLE_WIDTH_MAX = 255  # Gitea silently shortens a wider title.
 TEXT_BYTES_MAX = 1024 * 1024  # Gitea stores twice this, which leaves room for the text around ours.
 
 # Past these an approver must allow the finding by name.

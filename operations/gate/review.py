@@ -1,5 +1,7 @@
 """The gate itself: text and commits in, findings out. It reads neither the forge nor the checkout."""
 
+import re
+import unicodedata
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from onceward.fsm.findings import Finding
@@ -7,13 +9,15 @@ from onceward.fsm.values import Private
 from onceward.operations.gate.consequences import counted, issue_findings, mention_findings
 from onceward.operations.gate.credentials import scrub, spellings
 from onceward.operations.gate.hidden import hides_text
-from onceward.operations.gate.limits import FILE_BYTES_MAX, TEXT_BYTES_MAX, TITLE_CHARACTERS_MAX
+from onceward.operations.gate.limits import FILE_BYTES_MAX, TEXT_BYTES_MAX, TITLE_WIDTH_MAX
 from onceward.operations.gate.protected import DEFAULT_PROTECTED_PATHS, matcher
 from onceward.operations.text.references import plain_references, references
 from onceward.providers.ports import Change, Commit, History, LfsPointer
 
 _GRAVEST_FIRST = ("refuse", "review", "note")
 _NOT_MARKDOWN = ("branch", "base", "correlation", "key", "label", "reviewer", "assignee")
+# The base64 of a signature in a commit's headers, which can match a secret rule by chance.
+_SIGNATURE = r"-----BEGIN [A-Z ]{0,20}SIGN[A-Z ]{0,20}-----\n(?: [A-Za-z0-9+/=]*+\n)*+"
 
 
 class CommitLine(Private, frozen=True):
@@ -64,9 +68,10 @@ class Gate:
             return (refusal,)
         findings = list(self._content(text.encode(), name))
         if name == "title":
-            findings += issue_findings(plain_references(text, forge=self._forge), name, self._repository, self._source)
+            findings += issue_findings(plain_references(text), name, self._repository, self._source)
         elif name not in _NOT_MARKDOWN:
-            found = references(text, forge=self._forge)
+            # A status follows its label on one line, where it cannot open a code block.
+            found = references(f"Status: {text}" if name == "status" else text, forge=self._forge)
             findings += [*issue_findings(found, name, self._repository, self._source), *mention_findings(found, name)]
             if "\n" not in text.strip() and text.count("\\n") > 1:
                 message = r"It is one line with \n in it, which Gitea shows as typed. Pass a file to get line breaks."
@@ -74,7 +79,7 @@ class Gate:
         return _in_order(findings)
 
     def review_commits(self, history: History, progress: Callable[[int], None] | None = None) -> Reviewed:
-        """Review each commit's message and added lines, one file at a time. `progress` gets the commits done."""
+        """Review each commit's own text and added lines, a file at a time. `progress` gets the commits done."""
         findings: set[Finding] = set()
         commits: list[CommitLine] = []
         files: dict[str, FileLine] = {}
@@ -92,7 +97,7 @@ class Gate:
                         binaries.add(change.path)
                     if change.lfs:
                         lfs[change.lfs] = None
-            commits.append(CommitLine(commit.oid, commit.author, commit.message.strip().partition("\n")[0].strip()))
+            commits.append(CommitLine(commit.oid, _first_line(commit.author), _first_line(commit.message)))
             if progress:
                 progress(len(commits))
         if binaries:
@@ -103,9 +108,10 @@ class Gate:
 
     def _message(self, commit: Commit) -> Iterator[Finding]:
         path = f"commit-{commit.oid[:10]}"
-        yield from self._content(f"{commit.message}\n{commit.author}".encode(errors="replace"), path)
-        found = plain_references(commit.message, forge=self._forge)
-        yield from issue_findings(found, path, self._repository, self._source)
+        unsigned = f"{commit.message}\n{re.sub(_SIGNATURE, '', commit.author)}"
+        yield from self._credential(commit.author.encode(errors="replace"), path, None)
+        yield from self._content(unsigned.encode(errors="replace"), path)
+        yield from issue_findings(plain_references(commit.message), path, self._repository, self._source)
 
     def _change(self, change: Change, commit: Commit) -> Iterator[Finding]:
         path = change.path
@@ -155,9 +161,22 @@ def _within(commit: Commit | None) -> str:
     return f" in commit {commit.oid[:10]}" if commit else ""
 
 
+def _first_line(text: str) -> str:
+    return text.strip().partition("\n")[0].strip()
+
+
+def _width(character: str) -> int:
+    """As Gitea measures a title. Marks, format characters and spaces are narrow, but for the ideographic space."""
+    is_narrow = character <= "\xff" or unicodedata.category(character).startswith(("M", "Cf", "Z"))
+    return 1 if is_narrow and character != "\u3000" else 2
+
+
 def _malformed(name: str, text: str) -> Finding | None:
-    if name == "title" and len(text) > TITLE_CHARACTERS_MAX:
-        message = f"The title has {len(text)} characters, and Gitea keeps {TITLE_CHARACTERS_MAX}. Shorten it."
+    if name == "title" and sum(map(_width, text[: TITLE_WIDTH_MAX + 1])) > TITLE_WIDTH_MAX:
+        message = (
+            f"The title has {len(text)} characters. Gitea keeps {TITLE_WIDTH_MAX}, and counts most of those outside "
+            "Latin-1 twice. Shorten it."
+        )
         return Finding("too_large", "refuse", message, name)
     try:
         too_large = len(text) > TEXT_BYTES_MAX or len(text.encode()) > TEXT_BYTES_MAX

@@ -9,6 +9,7 @@ import threading
 import zlib
 from collections.abc import Iterator
 from functools import cache
+from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -23,6 +24,9 @@ if TYPE_CHECKING:
 _CANDIDATE_BYTES_MAX = 16 * 1024
 _CONTEXT_BYTES = 4 * 1024
 
+# The token of a broker's grant, which Kingfisher does not know.
+_GRANT = rb"\bow_[-\w]{43}(?:[^-\w]|$)"
+
 _loading = threading.Lock()
 
 
@@ -34,6 +38,7 @@ class Secret(NamedTuple):
 
 def find_secrets(content: bytes, path: str) -> Iterator[Secret]:
     """The first secret of each kind in `content`, or failing that the first sample of the kind."""
+    yield from islice(_grants(content), 1)
     with _loading:
         rules, keywords = _rules()
     for index in keywords.matching(content.lower()):
@@ -45,6 +50,13 @@ def find_secrets(content: bytes, path: str) -> Iterator[Secret]:
         if first := min(_confirmed(rule, content, path), default=None):
             sample, offset = first
             yield Secret(rule.name, content.count(b"\n", 0, offset) + 1, sample)
+
+
+def _grants(content: bytes) -> Iterator[Secret]:
+    for start, end in spans(_GRANT, content):
+        random_part = content[start + len("ow_") : end]
+        if random_part not in (random_part.lower(), random_part.upper()):  # In one case it is a name or a placeholder.
+            yield Secret("onceward-grant", content.count(b"\n", 0, start) + 1, False)
 
 
 @cache

@@ -21,7 +21,8 @@ _NUMBER = rb"0*(?P<number>[0-9]{1,19})"
 _LOCAL = rb"(?<![^" + _SPACE + rb"""(\['"])[#!]""" + _NUMBER + _END % b"'\""
 _QUALIFIED = _START + _REPOSITORY + rb"[#!]" + _NUMBER + _END % b""
 _MENTION = _START + rb"@([-\w][-.\w]*?(?:/[-\w][-.\w]*?)?)" + _END % b"'"
-_ISSUE_PATH = rb"/" + _REPOSITORY + rb"/(?:issues|pulls)/" + _NUMBER
+_ISSUE_PATH = rb"/" + _REPOSITORY + rb"(?<!/-)/(?:issues|pulls)/" + _NUMBER  # The `/-/` is GitLab's.
+_ANY_ROOT = rb"[^/\s]++(?:/[^/\s]++)*?"
 _KEYWORD = rb"(?i)" + _START + rb"(?:(?P<closes>close[sd]?|fix(?:e[sd])?|resolve[sd]?)|reopen(?:s|ed)?):? \Z"
 _KEYWORD_BYTES_MAX = len("resolves: ")
 _ANY_REFERENCE = re.compile(r"[#!][0-9]|@[-\w]|/(?:issues|pulls)/[0-9]")
@@ -55,11 +56,14 @@ def references(text: str, *, forge: str | None = None) -> References:
     return _collect({*(found.target for found in _in_prose(prose)), *_linked(prose, forge)})
 
 
-def plain_references(text: str, *, forge: str | None = None) -> References:
-    """What a commit message or a title refers to. Backticks mean nothing there, and nobody is notified."""
+def plain_references(text: str) -> References:
+    """What a commit message or a title refers to. Backticks mean nothing there, and nobody is notified.
+
+    A link can close an issue here, so one on any host counts: Gitea goes by its ROOT_URL, which may not be our way in.
+    """
     if not _ANY_REFERENCE.search(text):
         return References()
-    patterns = (_LOCAL, _QUALIFIED, _START + _origin(forge) + _ISSUE_PATH + _END % b"")
+    patterns = (_LOCAL, _QUALIFIED, _START + _origin(None) + _ISSUE_PATH + _END % b"")
     return _collect({found.target for found in _issues(text.encode(errors="replace"), *patterns)})
 
 
@@ -110,7 +114,7 @@ def _linked(prose: Prose, forge: str | None) -> Iterator[IssueRef]:
 
 def _origin(forge: str | None) -> bytes:
     """A pattern for what comes before `/owner/name` in an issue's URL. Gitea ignores the scheme."""
-    place = re.escape(forge.partition("://")[2].rstrip("/")).encode() if forge else rb"[-.:\w]++"
+    place = re.escape(forge.partition("://")[2].rstrip("/")).encode() if forge else _ANY_ROOT
     return rb"(?i:https?://" + place + rb")"
 
 

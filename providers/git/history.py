@@ -73,7 +73,7 @@ class _Walk:
                 self._reach(parent)
             yield node
         if self._absent:
-            raise _shallow() if is_shallow(self._repo) else missing(min(self._absent))
+            raise incomplete(self._repo, min(self._absent))
 
     def _reach(self, oid: str) -> None:
         if oid in self._nodes:
@@ -95,7 +95,9 @@ class _Walk:
             stack.extend(self.new.pop(oid, ()))
 
 
-def _shallow() -> Refusal:
+def incomplete(repo: pygit2.Repository, absent: str) -> Refusal:
+    if not is_shallow(repo):
+        return missing(absent)
     return Refusal(
         "history_shallow",
         "This clone is too shallow to show how the commit relates to the forge's. Run `git fetch --unshallow`.",
@@ -149,6 +151,13 @@ def describe(repo: pygit2.Repository, oid: str) -> Commit:
     commit = load_commit(repo, oid)
     author = b"%s <%s>" % (commit.author.raw_name, commit.author.raw_email)
     return Commit(oid, readable(author), readable(commit.raw_message))
+
+
+def describe_whole(repo: pygit2.Repository, oid: str) -> Commit:
+    """With every byte that a push would publish: the headers follow the author's line, and a NUL ends nothing."""
+    author = describe(repo, oid).author
+    headers, _, message = repo.odb.read(oid)[1].partition(b"\n\n")
+    return Commit(oid, f"{author}\n{readable(_PARENTS.sub(b'', headers, count=1))}", readable(message))
 
 
 def readable(data: bytes) -> str:

@@ -15,7 +15,7 @@ from onceward.providers.ports import Change, Commit, LfsPointer
 
 TOKEN = hashlib.sha1(b"in use").hexdigest()
 KEY = "ghp_" + "".join(random.Random(1).choices(string.ascii_letters + string.digits, k=36))
-GATE = Gate("Our/Repo", credentials=[TOKEN, ""])
+GATE = Gate("Our/Repo", credentials=[TOKEN, ""], forge="http://gitea.internal:3000")
 
 
 def change(path, text="work\n", status="added", **fields):
@@ -37,6 +37,15 @@ def codes(findings):
     [
         ("title", "é" * 255, []),
         ("title", "x" * 256, [("refuse", "too_large")]),
+        ("title", "修" * 127 + "x", []),
+        ("title", "я" * 128, [("refuse", "too_large")]),
+        ("title", "x" + "\u0301\u200e\u2003" * 84 + "xx", []),
+        ("title", "x" + "\u3000" * 127 + "x", [("refuse", "too_large")]),
+        ("title", "fixes https://public.test/x/y/issues/1", [("review", "closes-foreign-issue")]),
+        ("title", "fixes http://[::1]:3000/code/git/x/y/pulls/1", [("review", "closes-foreign-issue")]),
+        ("title", "fixes https://gitlab.test/x/y/-/issues/1", []),
+        ("status", "~~~ closes x/y#1", [("review", "closes-foreign-issue")]),
+        ("note", f"ow_{'x' * 43} window_{KEY[4:]}1234567", []),
         ("title", " ", [("refuse", "invalid_title")]),
         ("title", "one\ntwo", [("refuse", "invalid_title")]),
         ("title", "` fixes x/y#1 ` @ada", [("review", "closes-foreign-issue")]),

@@ -65,7 +65,7 @@ async def test_a_key_that_a_later_commit_removes_is_still_seen(local):
     assert (gone.status, gone.lines_removed) == ("deleted", 1)
 
 
-async def test_a_merge_shows_only_what_no_parent_has(local):
+async def test_an_honest_merge_shows_only_what_no_parent_has(local):
     local.commit({"shared": "ours\n"})
     local.git("switch", "main")
     local.commit({"shared": "theirs\n", ".gitea/workflows/ci.yml": "on: push\n", "README.md": None})
