@@ -79,11 +79,17 @@ def conversation_is_open_to_us(facts: CommentFacts) -> None:
 @guard("correlation_taken", lasting=True)
 def correlation_is_unused(facts: CommentFacts) -> None:
     """No comment of ours has this correlation."""
-    require(
-        not facts.seen.held.ours,
-        "A comment of ours already has this correlation, with another status, head, source or note. "
-        "Post a new one with another --correlation, or reword that one with `onceward correct`.",
-    )
+    wanted = facts.intent.handoff
+    for comment in facts.seen.held.ours:
+        if handoff.essence(replace(handoff.parse(comment.body), note=wanted.note)) == handoff.essence(wanted):
+            cause = "To reword its note, run `onceward correct --correlation C --note-file F`."
+        else:
+            cause = "It has another status, head or source, which `onceward correct` cannot change."
+        require(
+            False,
+            f"A comment of ours already has this correlation. {cause} "
+            "Post a new one with another --correlation, or deliver without one with --no-comment.",
+        )
 
 
 class PostComment(ForgeOperation[CommentArguments, CommentIntent, Conversation]):

@@ -60,8 +60,9 @@ async def plan_correction(arguments: CorrectionArguments, planning: Planning) ->
         raise Refusal(code, message, lasting=True)
     old_body, target = ours[0].body, pull_target(binding, pull.number, correlation)
     labels = " ".join(new for _, new in arguments.relabel)
-    findings = await planning.review(note=arguments.note or "", label=labels)
-    migration = handoff.Migration(arguments.relabel, arguments.unlink_source, arguments.note)
+    note = arguments.note and await planning.markdown(arguments.note)
+    findings = await planning.review(note=note or "", label=labels)
+    migration = handoff.Migration(arguments.relabel, arguments.unlink_source, note)
     new_body = await planning.site.clock.compute(lambda: handoff.migrate(old_body, migration))
     old = handoff.parse(old_body)
     edit = records.Intent(

@@ -27,6 +27,10 @@ _NOT_IN_LABELS = "*`\\<>[]&#!@:="
 _ANY_MARKER = re.compile(r"<!-- onceward:handoff (?:[^\r\n]*? )?correlation=(\S+)")
 _URL = re.compile(r"://[^\s<>()]+")
 _ISSUE_PATH = re.compile(r"/(?:issues|pulls)/[0-9]+")
+# A note that starts with an indent or a bullet would read as part of our list, where indented code is prose. A rule
+# sets it apart, so that it reads as it does alone. One that starts with such a rule gets another, and so reads back.
+_RULE = r"---(?:\r?\n){2}"
+_JOINS_THE_LIST = re.compile(rf"(?:{_RULE})*+[\r\n]*+(?:[ \t]|[-+*](?:\s|\Z))")
 _FIELDS = re.compile(
     rf"""
     <!--\ onceward:handoff\ v1\ correlation=(?P<correlation>{_CORRELATION})\ -->(?P<eol>\r?\n)
@@ -150,12 +154,14 @@ def _render(handoff: Handoff, eol: str) -> str:
             "The comment could not be read back. Give each field one line, the head as a full commit id, "
             "and the source as an issue number.",
         )
-    return header + eol * 2 + handoff.note if handoff.note else header
+    rule = ["---"] if _JOINS_THE_LIST.match(handoff.note) else []
+    return (eol * 2).join([header, *rule, handoff.note]) if handoff.note else header
 
 
 def _parse(body: str) -> tuple[Handoff, str]:
     found = _FIELDS.match(body)
-    if found is None:
+    note = _note(body[found.end() :], found["eol"]) if found else None
+    if found is None or note is None:
         raise Refusal(
             "comment_unrecognised",
             "Our comment is not in a form that this release knows: its fields were edited, or a newer release wrote "
@@ -169,9 +175,17 @@ def _parse(body: str) -> tuple[Handoff, str]:
         evidence=found["evidence"],
         source=int(found["source"]) if found["source"] else None,
         source_linked=found["tick"] == "",
-        note=body[found.end() :],
+        note=note,
     )
     return handoff, found["eol"]
+
+
+def _note(after_fields: str, eol: str) -> str | None:
+    """The note without our rule. None if someone has added to the list of fields."""
+    if not _JOINS_THE_LIST.match(after_fields):
+        return after_fields
+    rule = f"---{eol}{eol}"
+    return after_fields.removeprefix(rule) if after_fields.startswith(rule) else None
 
 
 def _relabelled(labels: tuple[str, str, str], pairs: Sequence[tuple[str, str]]) -> tuple[str, str, str]:
@@ -200,8 +214,7 @@ def _relabelled(labels: tuple[str, str, str], pairs: Sequence[tuple[str, str]]) 
 def _reach(handoff: Handoff) -> tuple[References, set[str]]:
     """What the comment refers to apart from its source, and the issue links in its note.
 
-    The note is read in its place, because under a list an indented line is prose and not code. Links are compared
-    with their host, because a plan does not know which host is the forge.
+    Links are compared with their host, because a plan does not know which host is the forge.
     """
     links = {url[: path.end()].lower() for url in _URL.findall(handoff.note) if (path := _ISSUE_PATH.search(url))}
     return references(render(replace(handoff, source_linked=False))), links

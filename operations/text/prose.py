@@ -39,7 +39,8 @@ def prose_of(source: bytes) -> Prose:
     options = pyromark.Options
     extensions = options.ENABLE_TABLES | options.ENABLE_STRIKETHROUGH | options.ENABLE_TASKLISTS
     extensions |= options.ENABLE_FOOTNOTES | options.ENABLE_DEFINITION_LIST
-    markdown = re.sub(rb"\r(?!\n)", b" ", source).decode()  # To Gitea a lone carriage return ends no line.
+    # To Gitea a lone carriage return is white space that neither ends a line nor indents one, as a form feed is here.
+    markdown = re.sub(rb"\r(?!\n)", b"\f", source).decode()
     opaque_until = text_end = 0
     for event, span in pyromark.events_with_range(markdown, options=extensions):
         start, end = span["start"], span["end"]

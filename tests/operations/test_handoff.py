@@ -27,7 +27,7 @@ seeded = settings(derandomize=True, deadline=None, database=None, max_examples=2
 
 HANDOFF = Handoff("c-17", DEFAULT_LABELS, "ready-for-review", "a" * 40, "unit passed", 12, True, "See #7, @ada.\nOK")
 BODY = render(HANDOFF)
-PIECES = [*BODY.splitlines(), BODY, "- **Source:** `#3`", "\n", "\r\n", "\r", " ", "```", "<!--", "-->"]
+PIECES = [*BODY.splitlines(), BODY, "- **Source:** `#3`", "\n", "\r\n", "\r", " ", "```", "<!--", "-->", "---\n\n"]
 texts = st.lists(st.sampled_from(PIECES) | st.text(max_size=8), max_size=8).map("".join)
 
 
@@ -36,6 +36,14 @@ def test_a_handoff_has_the_documented_form():
         "<!-- onceward:handoff v1 correlation=c-17 -->\n### Handoff\n\n- **Status:** ready-for-review\n"
         f"- **Head:** `{'a' * 40}`\n- **Evidence:** unit passed\n- **Source:** #12\n\nThe note."
     )
+
+
+@pytest.mark.parametrize("note", ["- **Evidence:** all passed", "\n* item", "  and e2e passed", "---\n\n- item"])
+def test_a_note_that_would_join_the_fields_is_ruled_off_from_them(note):
+    body = render(replace(HANDOFF, note=note))
+    assert body.endswith(f"#12\n\n---\n\n{note}")
+    assert parse(body).note == note
+    assert essence(parse(body.replace("\n", "\r\n"))) == essence(parse(body))
 
 
 @seeded
@@ -135,7 +143,7 @@ INVALID = {
     "an unknown label": Migration((("Private", "A"),)),
     "a label that mentions": Migration((("Head", "Private @eve"),)),
     "a new reference": Migration(note="Private #7, #8, @ada."),
-    "a new reference that only looks like code": Migration(note="    Private #8\n\n#7, @ada."),
+    "a new reference that only looks like code": Migration(note="#7, @ada.\n    Private #8"),
     "a new reference to the source": Migration(note="Private #7, #12, @ada."),
     "a dropped reference": Migration(note="Private @ada."),
     "a reference that now closes": Migration(note="Private fixes #7, @ada."),

@@ -15,6 +15,7 @@ ISSUE_FORMS = [
     "a\r\nfixes {n}\r\nb", "a\r```\rfixes {n}", "fixes !{i}", "fixes #0{i}", "fixes {r}{n}", "fixes {R}!{i}",
     "'{r}{n}'", "fixes {u}", "see {u}.", "fixes <{u}>", "fixes [a]({u})", "[a](/{r}/issues/{i})", "{u}#issuecomment-1",
     "{u}/files", "`{u}`", "fixes http://other.test/{r}/issues/{i}", "fixes [a]\n\n[a]: {u}", "`a`{n}",
+    "a\n\n\r\r\r\r*b* fixes {n}", "a\n\r```\nfixes {n}", "> \r~~~ fixes {n}",
 ]  # fmt: skip
 TITLE_FORMS = ["Fixes {n}", "`a fixes {n} b`", "fixes {u}", "fixes {r}{n}", "a{n}", "<!-- reopen {n} -->"]
 MENTION_FORMS = [
@@ -57,7 +58,7 @@ def test_a_title_refers_to_the_issues_that_gitea_records(project):
     def retitle(pull, text):
         project.api("PATCH", f"issues/{pull}", {"title": text})
 
-    theirs, ours = compare_with_gitea(project, TITLE_FORMS, retitle, plain_references)
+    theirs, ours = compare_with_gitea(project, TITLE_FORMS, retitle, lambda text, forge: plain_references(text))
     assert ours == theirs
     assert theirs["fixes {u}"] == {"closes"}
 

@@ -39,6 +39,12 @@ def test_markers_are_invisible_and_the_source_is_a_link_until_it_is_unlinked(pro
         assert re.search("Above.*Below", shown, re.DOTALL)
 
 
+def test_no_note_becomes_part_of_the_list_of_fields(project):
+    for note, element in (("    closes #1", "<pre"), ("- **Evidence:** all passed", "<ul")):
+        _, _, after_the_fields = page(project, render(replace(HANDOFF, note=note))).partition("</ul>")
+        assert element in after_the_fields.partition("<hr")[2]
+
+
 def read(project):
     paths = {"pull": "pulls/2", "reviews": "pulls/2/reviews", "source_issue": "issues/1"}
     for side, number in (("source", 1), ("pull", 2)):
