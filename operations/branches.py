@@ -11,13 +11,14 @@ from onceward.fsm.states import SUCCEEDED
 from onceward.fsm.values import Record
 from onceward.operations.binding import Binding, Intent, Snapshot, branch_target
 from onceward.operations.planning import Planning
-from onceward.operations.request import Name, Oid
+from onceward.operations.request import BranchName, Name, Oid
 from onceward.operations.site import Reads
 from onceward.providers.gitea.model import Pull
+from onceward.providers.ports import Clone
 
 
 class BranchIntent(Intent, frozen=True, kw_only=True):
-    branch: Name
+    branch: BranchName
     commit: Oid
     named_base: Name | None  # As given with --base. Without it, a pull request into any base counts.
     remembered_pull: int | None  # The journal's last one for this branch, however long ago it was closed.
@@ -101,7 +102,9 @@ async def last_closed(intent: BranchIntent, reads: Reads) -> ClosedPull | None:
     # `head.sha` goes on following the branch. Only this ref says where the pull request ended.
     head = await reads.pull_head(intent.binding.repository.name, pull.number) or pull.head.sha
     clone = await reads.site.clone()
-    on_top = await clone.descends(intent.commit, head)
+    on_top = await descends_deepening(
+        clone, intent.commit, head, intent.binding.repository.name, f"refs/pull/{pull.number}/head"
+    )
     merged_the_commit = pull.merged and head == intent.commit
     if pull.merged and not on_top:
         await clone.obtain(intent.binding.repository.name, f"refs/pull/{pull.number}/head", head)
@@ -110,6 +113,17 @@ async def last_closed(intent: BranchIntent, reads: Reads) -> ClosedPull | None:
         )
     is_built_on = on_top and not await _came_through_base(intent, pull, head, reads)
     return ClosedPull(pull.number, head, pull.html_url, pull.merged, merged_the_commit, is_built_on)
+
+
+async def descends_deepening(clone: Clone, commit: str, ancestor: str, repository: str, ref: str) -> bool:
+    """For a branch that may have been remade. Only the whole history shows that it lacks the old work, at `ref`."""
+    try:
+        return await clone.descends(commit, ancestor)
+    except Refusal as refusal:
+        if refusal.code != "history_shallow":
+            raise
+    await clone.deepen(repository, ref)
+    return await clone.descends(commit, ancestor)
 
 
 async def _came_through_base(intent: BranchIntent, pull: Pull, head: str, reads: Reads) -> bool:

@@ -6,7 +6,7 @@ import msgspec
 
 from onceward.fsm.errors import UsageError
 from onceward.fsm.values import Private, Record
-from onceward.providers.git.remotes import RemoteAddress
+from onceward.providers.git.remotes import BRANCH_NAME, RemoteAddress
 
 T = TypeVar("T")
 
@@ -17,6 +17,7 @@ NAMES_MAX = 100
 Oid = Annotated[str, msgspec.Meta(pattern=r"\A[0-9a-f]{40}\Z")]
 Number = Annotated[int, msgspec.Meta(ge=1, lt=2**53)]
 Name = Annotated[str, msgspec.Meta(pattern=r"\A[^\x00-\x1f\x7f]{1,255}\Z")]
+BranchName = Annotated[str, msgspec.Meta(pattern=BRANCH_NAME)]
 Names = Annotated[tuple[Name, ...], msgspec.Meta(max_length=NAMES_MAX)]
 EvidenceName = Annotated[str, msgspec.Meta(pattern=r"\A[A-Za-z0-9][A-Za-z0-9._-]{0,63}\Z")]
 Allowance = Annotated[str, msgspec.Meta(max_length=5000)]
@@ -27,7 +28,7 @@ class Worktree(Record, frozen=True, kw_only=True):
     """The caller's checkout, as it was at submission."""
 
     remote: RemoteAddress
-    branch: Name | None  # None on a detached head.
+    branch: BranchName | None  # None on a detached head.
     commit: Oid
     dirty: bool = False
     under_way: Name | None = None
@@ -65,5 +66,7 @@ def checked(values: object, kind: type[T]) -> T:
         raise UsageError("input_invalid", "Some text is not valid Unicode. Pass it as UTF-8.") from None
     except (msgspec.ValidationError, TypeError) as error:
         problem, _, where = str(error).partition(" - at `$.")
+        if repr(BRANCH_NAME) in problem:
+            problem = "Git takes no such branch name"
         subject = f"The value of {where.rstrip('`')}" if where else "The input"
         raise UsageError("input_invalid", f"{subject} is not valid: {problem}. Correct it and try again.") from None

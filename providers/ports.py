@@ -68,6 +68,7 @@ class RefUpdate(Record, frozen=True):
     repository: str  # owner/name on the forge
     branch: str
     commit: str
+    bulky: bool = False  # Packing it may take longer than a server keeps an idle connection.
 
 
 class PushLine(Protocol):
@@ -88,6 +89,12 @@ class Clone(Protocol):
 
     async def obtain(self, repository: str, ref: str, commit: str) -> None:
         """Have `commit` here, fetching the forge's `ref` if it is missing."""
+
+    async def deepen(self, repository: str, ref: str) -> None:
+        """Have the forge's `ref`, and the history that a shallow clone lacks. To Git, the clone stays as shallow."""
+
+    async def keeps_lfs_elsewhere(self, repository: str, commit: str) -> bool:
+        """Whether Git LFS is told to use another server than the forge's `repository`."""
 
     async def descends(self, commit: str, ancestor: str) -> bool:
         """Whether `ancestor` is `commit` or in its history."""

@@ -86,6 +86,12 @@ class ModelClone:
     async def obtain(self, repository: str, ref: str, commit: str) -> None:
         pass
 
+    async def deepen(self, repository: str, ref: str) -> None:
+        pass
+
+    async def keeps_lfs_elsewhere(self, repository: str, commit: str) -> bool:
+        return False
+
     async def descends(self, commit: str, ancestor: str) -> bool:
         return self._graph.descends(commit, ancestor)
 

@@ -25,9 +25,10 @@ PushFacts = Facts[PushIntent, Snapshot[Branch]]
 
 @condition
 def branch_is_there_or_merged(facts: PushFacts) -> bool:
-    """The branch is at the commit, or its pull request has since merged that commit."""
+    """The branch is at the commit, or its pull request has merged that commit and it is not to be made again."""
     held = facts.seen.held
-    return held.tip == facts.intent.commit or (held.closed is not None and held.closed.merged_the_commit)
+    merged = held.closed is not None and held.closed.merged_the_commit
+    return held.tip == facts.intent.commit or (merged and not facts.intent.recreate)
 
 
 @guard("not_permitted")
@@ -72,7 +73,8 @@ def no_commit_is_lost_unnamed(facts: PushFacts) -> None:
         require(
             intent.fast_forward or is_merged(intent.old, facts.seen.held.closed),
             f"The branch is at {short(intent.old)}, which this commit does not include. "
-            f"Fetch and rebase, or overwrite it with --force-with-lease {intent.old}.",
+            "Fetch and rebase. To replace work that you pushed yourself, pass --force-with-lease ours. "
+            f"To overwrite it whoever pushed it, pass --force-with-lease {intent.old}.",
         )
 
 
@@ -83,7 +85,7 @@ def lfs_objects_are_there(facts: PushFacts) -> None:
     require(
         not missing,
         f"The forge lacks {missing} of the LFS objects that these commits need. "
-        "Run `git lfs push REMOTE BRANCH` first.",
+        "Run `git lfs push REMOTE BRANCH` first. If they are kept on another server, name it in .lfsconfig.",
     )
 
 

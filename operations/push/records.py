@@ -25,10 +25,12 @@ class PushIntent(BranchIntent, frozen=True, kw_only=True):
     open_pull: int | None
     no_verify: bool
     lfs: tuple[LfsPointer, ...]
+    recreate: bool = False  # Make the branch again, although its pull request has merged this commit.
+    bulky: bool = False
 
     @property
     def update(self) -> RefUpdate:
-        return RefUpdate(self.binding.home.name, self.branch, self.commit)
+        return RefUpdate(self.binding.home.name, self.branch, self.commit, self.bulky)
 
 
 class Branch(Private, frozen=True):

@@ -10,10 +10,11 @@ from pygit2.enums import FileMode, RepositoryState
 from onceward.fsm.errors import Refusal, UsageError
 from onceward.fsm.values import Record
 from onceward.providers.git.history import load_commit, readable
-from onceward.providers.git.remotes import RemoteAddress, parse_remote
+from onceward.providers.git.remotes import BRANCH_NAME, RemoteAddress, parse_remote
 from onceward.providers.git.store import is_shallow, opened, setting
 from onceward.providers.git.trees import Comparison
 
+EXPORT_BYTES_MAX = 4 * 2**30  # A small pack can name one file a million times.
 _UNDER_WAY = {
     RepositoryState.MERGE: "merge",
     RepositoryState.REVERT: "revert",
@@ -80,7 +81,7 @@ def export_tree(path: str | Path, commit: str, folder: str | Path) -> str:
     with opened(_root(_discover(path))) as repo:
         trees = Comparison(repo)
         Path(folder).mkdir(parents=True, exist_ok=True)
-        made = {b""}
+        made, size_bytes = {b""}, 0
         for name, entry, _ in trees.differences(commit, ()):
             if entry is None or not name:
                 continue
@@ -93,7 +94,10 @@ def export_tree(path: str | Path, commit: str, folder: str | Path) -> str:
                 target.mkdir()
                 made.add(name)
                 continue
-            trees.size_bytes(entry)  # Refuses a file that a partial clone lacks.
+            size_bytes += trees.size_bytes(entry)  # Refuses a file that a partial clone lacks.
+            if size_bytes > EXPORT_BYTES_MAX:
+                message = f"The commit's files are over {EXPORT_BYTES_MAX >> 30} GiB. Move large ones to Git LFS."
+                raise Refusal("too_large", message, lasting=True)
             content = repo.odb.read(entry.oid)[1]
             if entry.mode == FileMode.LINK:
                 target.symlink_to(os.fsdecode(content.partition(b"\0")[0]))
@@ -126,19 +130,13 @@ def _source(repo: pygit2.Repository, branch: str | None, under_way: str | None) 
     if branch is None and repo.head_is_detached:
         step = f"Finish or abort the {under_way}" if under_way else "Name the branch to deliver to with --branch"
         raise UsageError("head_detached", f"HEAD is not on a branch. {step}.")
-    if branch is not None and not _is_branch_name(branch):
+    if branch is not None and not re.match(BRANCH_NAME, branch):
         raise UsageError("branch_invalid", f"{branch!r} is not a valid branch name. Give a plain one, like fix/typo.")
     local = None if branch is None or repo.head_is_detached else repo.references.get(f"refs/heads/{branch}")
     if local is None and repo.head_is_unborn:
         raise UsageError("no_commit", "This branch has no commit yet. Commit your work first.")
     source = local or repo.head
     return branch or source.raw_name.decode().removeprefix("refs/heads/"), str(source.peel(pygit2.Commit).id)
-
-
-def _is_branch_name(name: str) -> bool:
-    if name in ("HEAD", "@") or name.startswith(("-", "refs/heads/")) or re.search(r"[\x00\x7f\ud800-\udfff]", name):
-        return False
-    return pygit2.reference_is_valid_name(f"refs/heads/{name}")
 
 
 def _choose_remote(repo: pygit2.Repository, branch: str, asked: str | None) -> str:

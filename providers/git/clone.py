@@ -9,7 +9,7 @@ import pygit2
 
 from onceward.fsm.errors import Refusal
 from onceward.fsm.values import digest
-from onceward.providers.git import changes, history, hooks
+from onceward.providers.git import changes, history, hooks, lfs
 from onceward.providers.git.fetch import fetch
 from onceward.providers.git.network import Endpoint
 from onceward.providers.git.push import GitPushLine
@@ -50,6 +50,18 @@ class GitClone:
                 self._fetch(repo, repository, "refs/heads/*")
 
         await with_repository(self._path, work)
+
+    async def deepen(self, repository: str, ref: str) -> None:
+        def work(repo: pygit2.Repository) -> None:
+            with _writing(self._path):
+                fetch(repo, self._endpoint(repository), ref, unshallow=True)
+
+        await with_repository(self._path, work)
+
+    async def keeps_lfs_elsewhere(self, repository: str, commit: str) -> bool:
+        server = await with_repository(self._path, lambda repo: lfs.named_server(repo, commit, self._remote))
+        ours = f"{self._url}/{repository}".lower()
+        return server is not None and not server.lower().startswith((f"{ours}/", f"{ours}.git/"))
 
     async def descends(self, commit: str, ancestor: str) -> bool:
         return await with_repository(self._path, lambda repo: history.descends(repo, commit, ancestor))

@@ -13,7 +13,10 @@ from onceward.fsm.errors import Refusal
 from onceward.providers.git.store import NO_COMMIT, common_folder, setting
 from onceward.providers.ports import RefUpdate
 
-_WITHHELD = ("GITEA_TOKEN", "ONCEWARD_TOKEN", "ONCEWARD_DATABASE_URL")
+_WITHHELD = (
+    *("GITEA_TOKEN", "GITEA_TOKEN_FILE", "ONCEWARD_TOKEN", "ONCEWARD_TOKEN_FILE"),
+    *("ONCEWARD_DATABASE_URL", "PGPASSWORD", "PGPASSFILE"),
+)
 _STDERR = 2
 
 
@@ -59,5 +62,7 @@ async def run(hook: Hook) -> None:
     if process.returncode:
         raise Refusal(
             "hook_failed",
-            f"The pre-push hook failed with status {process.returncode}. Fix what it reports, or pass --no-verify.",
+            f"The pre-push hook failed with status {process.returncode}. "
+            "Commit the fix and run the command again, or pass --no-verify.",
+            lasting=True,  # A hook tests the checkout as it is now, while `resume` would push the commit that failed.
         )

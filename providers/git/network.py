@@ -5,24 +5,27 @@ So it runs in a throwaway repository that shares only the object folder with the
 """
 
 import contextlib
+import ctypes
 import re
 import shutil
 import tempfile
-import urllib.request
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
-from urllib.parse import urlsplit
 
 import pygit2
 from pygit2.enums import CredentialType
+from pygit2.ffi import ffi
 
 from onceward.fsm.errors import Refusal
 from onceward.providers.git.store import common_folder, is_shallow, opened
+from onceward.providers.proxies import proxy_for
 
 DETAIL_CHARS_MAX = 600
+_SIDEBAND_BYTES_MAX = 16_384
 _ALIAS = "onceward-forge:"
 _REDIRECT_NONE = 1  # GIT_REMOTE_REDIRECT_NONE in git2/remote.h, which pygit2 does not export.
+_MessageCallback = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_void_p, ctypes.c_int, ctypes.c_void_p)
 
 
 class Endpoint:
@@ -45,11 +48,8 @@ class Endpoint:
 
     @property
     def proxy(self) -> str | None:
-        """Chosen as aiohttp chooses it. To a plain http:// forge libgit2 connects directly, whatever it is told."""
-        parts = urlsplit(self.url)
-        if parts.scheme != "https" or urllib.request.proxy_bypass(parts.hostname or ""):
-            return None
-        return urllib.request.getproxies().get("https")
+        """To a plain http:// forge libgit2 connects directly, whatever it is told."""
+        return proxy_for(self.url) if self.url.startswith("https:") else None
 
     def scrub(self, text: str) -> str:
         """The server's or libgit2's words, fit for a public record."""
@@ -88,12 +88,22 @@ class Callbacks(pygit2.RemoteCallbacks):
         super().__init__()
         self.endpoint = endpoint
         self.signed_in = False
+        self.sideband = sideband = bytearray()  # What the server and its hooks said.
+
+        def hear(text: int, length: int, payload: int) -> int:
+            if len(sideband) < _SIDEBAND_BYTES_MAX:
+                sideband.extend(ctypes.string_at(text, length))
+            return 0
+
+        self._hear = _MessageCallback(hear)
 
     def __setattr__(self, name: str, value: Any) -> None:
         # pygit2 hands over libgit2's options here, and has no argument for this one. It stops redirects to other
         # hosts; those within the host show in the URL that credentials are asked for.
         if name in ("push_options", "fetch_options"):
             value.follow_redirects = _REDIRECT_NONE
+            # pygit2's own callback decodes each packet as UTF-8, and aborts at one that ends inside a character.
+            value.callbacks.sideband_progress = ffi.cast("void *", ctypes.cast(self._hear, ctypes.c_void_p).value)
         super().__setattr__(name, value)
 
     def credentials(self, url: str, username_from_url: str | None, allowed_types: CredentialType) -> pygit2.UserPass:

@@ -18,7 +18,6 @@ from onceward.providers.ports import RefUpdate
 
 # A server may close an idle connection, and a write on a closed one would be needlessly uncertain.
 PARKED_S_MAX = 2.0
-_SIDEBAND_CHARS_MAX = 16_384
 _REFUSING_STATUSES = frozenset({400, 401, 403, 404, 409, 413, 422, 423, 429})
 
 
@@ -61,7 +60,7 @@ class _Connection(Callbacks):
         self._gate = threading.Condition()
         self._expected: str | None = None
         self._hung_up = self._passed = False
-        self._sideband = ""
+        self._update, self._ref = update, f"refs/heads/{update.branch}"
         self._report: Answer | None = None
         self._answer = start(lambda: self._push(path, update))
 
@@ -84,6 +83,9 @@ class _Connection(Callbacks):
                 f"{self.endpoint.url} took a push without asking for the token, so it may not be the forge. "
                 "Check GITEA_INSTANCE_URL and any proxy in front of it.",
             )
+        if [(update.dst_refname, str(update.dst)) for update in updates] != [(self._ref, self._update.commit)]:
+            message = "Git would move another ref, or to another commit, than the approved one. Rename the branch."
+            raise Refusal("input_refused", message, lasting=True)
         self.parked.set_result(None)
         [found] = (str(update.src) for update in updates)
         with self._gate:
@@ -94,22 +96,23 @@ class _Connection(Callbacks):
                 raise Refusal("head_moved", f"The branch is {_place(found)}, and should be {_place(self._expected)}.")
             self._passed = True
 
-    def sideband_progress(self, string: str) -> None:
-        if len(self._sideband) < _SIDEBAND_CHARS_MAX:
-            self._sideband += string
+    def custom_headers(self) -> list[str] | None:
+        # libgit2 packs between the handshake and the write. With this, the write opens a connection of its own.
+        return ["Connection: close"] if self._update.bulky else None
 
     def push_update_reference(self, refname: str, message: str | None) -> None:
         if message is None:
             self._report = Answer("acknowledged")
         else:
-            self._report = Answer("refused", self.endpoint.scrub(f"{message}. {self._sideband}"))
+            words = self.sideband.decode(errors="replace")
+            self._report = Answer("refused", self.endpoint.scrub(f"{message}. {words}"))
 
     def _push(self, path: str | Path, update: RefUpdate) -> Answer:
         try:
             with opened(path) as repo, stand_in(repo) as scratch:
                 load_commit(repo, update.commit)
                 # Forced, because the check in `push_negotiation` is stricter, and the server repeats it under its lock.
-                refspec = f"+{update.commit}:refs/heads/{update.branch}"
+                refspec = f"+{update.commit}:{self._ref}"
                 try:
                     self.endpoint.remote(scratch).push([refspec], callbacks=self, proxy=self.endpoint.proxy)
                 except (pygit2.GitError, OSError) as error:  # Caught here, or `opened` would blame the disk.

@@ -10,6 +10,11 @@ _DEFAULT_PORTS = {"http": 80, "https": 443, "ssh": 22, "git": 9418}
 _SCP_FORM = re.compile(r"(?P<login>(?:[^/]*@)?(?:\[[^\]/]+\]|[^:/@\[]+)):(?!//)(?P<path>[^\\]*)")
 _HOST = re.compile(r"[\w.:-]+")
 _REPOSITORY = re.compile(r"\w[\w.-]{0,99}/(?!\.\.?\Z)[\w.-]{1,100}", re.ASCII)
+# The rules of `git check-ref-format --branch`. Anything else could mean more than a name in a refspec.
+BRANCH_NAME = (
+    r"\A(?=.{1,255}\Z)(?!(?:HEAD|@)\Z|[-./]|refs/heads/)(?!.*(?:\.\.|/[./]|@\{|\.lock(?:/|\Z)|[./]\Z))"
+    r"[^\x00-\x20\x7f~^:?*\[\\\ud800-\udfff]+\Z"
+)
 
 
 class RemoteAddress(Record, frozen=True):

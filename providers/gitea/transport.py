@@ -5,7 +5,6 @@ import base64
 import os
 import re
 import ssl
-import urllib.request
 from collections.abc import Mapping
 from types import SimpleNamespace
 
@@ -16,6 +15,7 @@ from onceward.fsm.errors import UsageError
 from onceward.providers.gitea.answers import Futile
 from onceward.providers.gitea.paths import API
 from onceward.providers.ports import NoResponse, Response
+from onceward.providers.proxies import proxy_for
 
 ANSWER_BYTES_MAX = 64 * 2**20  # After decompression.
 
@@ -31,7 +31,7 @@ class HttpTransport:
         if not re.fullmatch("[!-~]*", token):
             raise UsageError("bad_token", "The token has a space or a control character in it. Check GITEA_TOKEN.")
         self.url = str(instance).rstrip("/")
-        self._proxy = _proxy_for(instance)
+        self._proxy = proxy_for(self.url)
         self._token, self._timeout_s = token, timeout_s
         self._session: aiohttp.ClientSession | None = None
         self._opening = asyncio.Lock()
@@ -148,21 +148,6 @@ def _instance(url: str) -> URL:
             "Check GITEA_INSTANCE_URL.",
         )
     return parsed
-
-
-def _proxy_for(instance: URL) -> URL | None:
-    """aiohttp's `trust_env` would find it too, but would also read ~/.netrc, in a thread, for every request."""
-    proxies = urllib.request.getproxies()
-    named = proxies.get(instance.scheme) or proxies.get("all")
-    if not named or urllib.request.proxy_bypass(f"{instance.host}:{instance.port}"):
-        return None
-    if proxy := _http_url(named if "://" in named else f"http://{named}"):
-        return proxy
-    raise UsageError(
-        "bad_proxy",
-        f"The proxy for the forge is not an HTTP proxy. Set {instance.scheme.upper()}_PROXY to one, "
-        "or list the forge in NO_PROXY.",
-    )
 
 
 def _http_url(text: str) -> URL | None:

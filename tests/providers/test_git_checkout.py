@@ -114,11 +114,22 @@ def test_an_export_stays_in_its_folder(local, tmp_path, name):
     assert not list(tmp_path.glob("README.md")) + list((tmp_path / "export").iterdir())
 
 
+def test_an_export_counts_every_copy_of_a_file_towards_its_limit(local, tmp_path, monkeypatch):
+    monkeypatch.setattr("onceward.providers.git.checkout.EXPORT_BYTES_MAX", 2500)
+    commit = local.commit(dict.fromkeys("abc", "x" * 1000))
+    with pytest.raises(Refusal) as raised:
+        export_tree(local.path, commit, tmp_path / "export")
+    assert raised.value.code == "too_large"
+    assert sum(file.stat().st_size for file in (tmp_path / "export").iterdir()) <= 2500
+
+
 async def test_the_hook_sees_what_git_would_show_it_but_no_token(local, tmp_path, monkeypatch, capfd):
     commit = local.commit()
     local.git("worktree", "add", "--detach", tmp_path / "linked")
-    write_hook(local.path / ".git/hooks", 'echo "$(pwd) $* $(cat) token=$GITEA_TOKEN"\n')
-    monkeypatch.setenv("GITEA_TOKEN", "secret")
+    names = ("GITEA_TOKEN", "GITEA_TOKEN_FILE", "ONCEWARD_TOKEN_FILE", "PGPASSWORD", "PGPASSFILE")
+    write_hook(local.path / ".git/hooks", f'echo "$(pwd) $* $(cat) token=${"$".join(names)}"\n')
+    for name in names:
+        monkeypatch.setenv(name, "secret")
     assert await clone_of(local, tmp_path / "linked").run_pre_push(RefUpdate(local.name, "work", commit), None)
     line = f"refs/heads/work {commit} refs/heads/work {'0' * 40}"
     assert capfd.readouterr() == ("", f"{tmp_path}/linked origin {URL}/ada/tool.git {line} token=\n")

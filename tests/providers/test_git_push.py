@@ -174,11 +174,20 @@ async def test_the_servers_words_are_scrubbed_and_bounded(project):
     assert "saw [token] [2J" in answer.detail
 
 
-async def test_a_hook_that_does_not_speak_utf8_leaves_the_push_uncertain(project, front):
-    hook = project.bare / "hooks/pre-receive.d/latin"
-    hook.write_text("#!/bin/sh\nprintf 'refus\\351\\n'; exit 1\n")
+@pytest.mark.parametrize(("status", "outcome"), [(0, "acknowledged"), (1, "refused")])
+async def test_a_hooks_words_may_be_split_anywhere_and_need_not_be_utf8(project, status, outcome):
+    hook, words = project.bare / "hooks/pre-receive.d/house-rules", "修正してください。" * 30
+    hook.write_text(f"#!/bin/sh\nprintf '{words} refus\\351\\n'; exit {status}\n")
     hook.chmod(0o755)
-    assert ((await push(project, project.commit())).outcome, len(front.writes())) == ("uncertain", 1)
+    answer = await push(project, project.commit())
+    assert (answer.outcome, words in (answer.detail or "")) == (outcome, bool(status))
+
+
+async def test_a_name_that_git_reads_as_another_ref_is_not_pushed(project, front):
+    project.git("update-index", "--add", "--cacheinfo", f"160000,{project.commit()},refs/heads/agent/x")
+    project.git("commit", "--message=Add a submodule")
+    answer = await push(project, project.git("rev-parse", "HEAD"), branch="agent/x:refs/tags/v9")
+    assert (answer.outcome, front.writes()) == ("not_sent", [])
 
 
 async def test_a_token_that_cannot_push_is_found_out_before_the_attempt(project, front):

@@ -1,6 +1,7 @@
 import pytest
 
 from onceward.fsm.errors import UsageError
+from onceward.providers.git.network import Endpoint
 from onceward.providers.git.remotes import check_repository_name, instance_url, is_on, parse_remote, repository_of
 
 FORGE = "https://example.test/git"
@@ -78,3 +79,17 @@ def test_a_bad_instance_url_is_refused_without_being_quoted(text):
 def test_a_repository_name_cannot_leave_its_place_in_a_url(text):
     with pytest.raises(UsageError):
         check_repository_name(text)
+
+
+@pytest.mark.parametrize(
+    ("variables", "chosen"),
+    [
+        ({"HTTPS_PROXY": "http://proxy.test:3128", "NO_PROXY": "forge.test:3000"}, None),
+        ({"HTTPS_PROXY": "proxy.test:3128", "NO_PROXY": "forge.test:4000"}, "http://proxy.test:3128"),
+        ({"ALL_PROXY": "http://proxy.test:3128"}, "http://proxy.test:3128"),
+    ],
+)
+def test_git_chooses_its_proxy_as_the_api_does(monkeypatch, variables, chosen):
+    for name, value in variables.items():
+        monkeypatch.setenv(name, value)
+    assert Endpoint("https://forge.test:3000/a/b.git", "token", 1).proxy == chosen

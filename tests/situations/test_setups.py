@@ -1,13 +1,17 @@
 """Remotes, branch names, clones, hooks and networks as people have them."""
 
+import contextlib
 import hashlib
 import os
+import socket
 
 import pytest
 
 from onceward import Onceward
 from onceward.lab import programs
-from onceward.lab.proxy import proxy
+from onceward.lab.proxy import _Handler, proxy
+from onceward.operations.push import plan
+from onceward.providers.git import push
 from support.commands import onceward
 from support.networks import tunnel_to
 from support.project import git
@@ -19,8 +23,8 @@ async def deliver_from(path, **changes):
         return await deliver(forge, **changes)
 
 
-def shallow_clone(project, folder, branch):
-    git(project.path, "clone", "--depth=1", "--branch", branch, project.url_for("bot"), folder)
+def shallow_clone(project, folder, branch, option="--depth=1"):
+    git(project.path, "clone", option, "--branch", branch, project.url_for("bot"), folder)
     git(folder, "remote", "set-url", "origin", project.url)
     git(folder, "config", "user.name", "Bot")
     git(folder, "config", "user.email", "bot@example.test")
@@ -132,6 +136,72 @@ async def test_22_a_detached_head_a_linked_worktree_and_a_subfolder_work(project
         assert (await forge.comment(pr=2, repo=project.name, yes=True)).ok
 
 
+async def test_22_a_blobless_clone_obtains_a_base_that_changed_a_file_it_lacks(project, configured, tmp_path):
+    def main_moves(lines):
+        project.commit({"big.txt": "".join(f"{hashlib.sha256(bytes(n)).hexdigest()}\n" for n in range(lines))})
+        project.push_as("eve", "work:main")
+
+    main_moves(300)
+    clone = shallow_clone(project, tmp_path / "blobless", "main", "--filter=blob:none")
+    main_moves(299)
+    git(clone, "-c", f"url.{project.url_for('bot')}.insteadOf={project.url}", "fetch")
+    main_moves(298)
+    git(clone, "commit", "--allow-empty", "--message=One")
+    assert states(await deliver_from(clone, branch="topic")) == FIRST
+
+
+@pytest.mark.parametrize("delete_branch", [True, False])
+async def test_32_a_nightly_job_remakes_its_branch_in_a_shallow_clone(project, forge, tmp_path, delete_branch):
+    def night(name):
+        for _ in range(2):
+            who = ("-c", "user.name=Eve", "-c", "user.email=eve@example.test")
+            tip = git(project.bare, *who, "commit-tree", "main^{tree}", "-p", "main", "-m", "By day")
+            git(project.bare, "update-ref", "refs/heads/main", tip)
+        clone = shallow_clone(project, tmp_path / name, "main")
+        git(clone, "switch", "--create", "work")
+        git(clone, "commit", "--allow-empty", f"--message={name}")
+        return clone
+
+    project.commit()
+    assert states(await deliver(forge)) == FIRST
+    project.merge(1, "squash", delete_branch=delete_branch)
+    assert states(await deliver_from(night("second"))) == FIRST
+    assert git(tmp_path / "second", "rev-list", "--count", "HEAD") == "2"
+    if delete_branch:
+        assert (await deliver_from(night("third"), force_with_lease="ours", no_comment=True)).ok
+
+
+@pytest.mark.parametrize("named_in", [".git/config", ".lfsconfig"])
+async def test_23_lfs_objects_on_another_server_are_not_looked_for_on_the_forge(project, forge, named_in):
+    project.git("config", "--file", named_in, "lfs.url", f"{project.url}/info/lfs")
+    project.commit({"model.bin": f"version https://git-lfs.github.com/spec/v1\noid sha256:{'a' * 64}\nsize 5000\n"})
+    blocked(await forge.push(yes=True), "lfs_missing")
+    project.git("config", "--file", named_in, "lfs.url", "https://lfs.example.test/store")  # Nothing connects there.
+    project.commit()
+    result = await forge.push(yes=True)
+    assert (result.ok, codes(result, "note")) == (True, {"lfs-elsewhere"})
+
+
+async def test_a_large_push_does_not_count_on_a_connection_that_idled_while_it_packed(project, forge, monkeypatch):
+    negotiate = push._Connection.push_negotiation
+
+    def then_the_proxy_hangs_up(connection, updates):
+        negotiate(connection, updates)
+        for each in project.front.connections:
+            with contextlib.suppress(OSError):
+                each.shutdown(socket.SHUT_RDWR)
+
+    def say_when_closing(handler, end_headers=_Handler.end_headers):
+        if handler.close_connection:
+            handler.send_header("Connection", "close")
+        end_headers(handler)
+
+    monkeypatch.setattr(_Handler, "end_headers", say_when_closing)
+    monkeypatch.setattr(push._Connection, "push_negotiation", then_the_proxy_hangs_up)
+    project.commit({"picture.png": bytes(plan.BULKY_BYTES + 1)})
+    assert states(await forge.push(yes=True, settle=0)) == [("push", "verified")]
+
+
 async def test_23_missing_lfs_objects_block_until_they_are_pushed(project, forge, gitea, monkeypatch):
     content = b"large" * 1000
     oid = hashlib.sha256(content).hexdigest()
@@ -154,7 +224,9 @@ async def test_24_the_pre_push_hook_runs_before_the_attempt_and_can_block(projec
     hook(project, f'echo "$1" > {tmp_path}/called; cat >> {tmp_path}/called; exit 1')
     assert (await deliver(forge, dry_run=True)).ok
     assert not (tmp_path / "called").exists()
-    assert "--no-verify" in blocked(await deliver(forge), "hook_failed")
+    failed = await deliver(forge)
+    assert "--no-verify" in blocked(failed, "hook_failed")
+    assert failed.operations[0].final  # To resume would push this commit, and not the one that mends it.
     remote, _, *update = (tmp_path / "called").read_text().split()
     assert (remote, update) == ("origin", [commit, "refs/heads/work", "0" * 40])
     assert states(await deliver(forge, no_verify=True)) == FIRST
