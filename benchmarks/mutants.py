@@ -1,19 +1,18 @@
 """A pytest plugin that runs each mutant, in a forked process, against the tests that reach it.
 
-    pytest -n 2 -m 'not browser' --cov --cov-context=test
-    python -m pytest -p benchmarks.mutants -m 'not browser' [--mutants PATTERN] [--share 1/2]
+    python -m pytest -p benchmarks.mutants -m 'not browser' -n 2 --cov --cov-context=test
+    python -m pytest -p benchmarks.mutants -m 'not browser' -s --mutants . [--share 1/2]
 
-It fails on a survivor that `survivors.toml` does not explain. A mutant gets only some seconds of tests, so one that
-the whole suite would kill can be reported as a survivor, but never the other way round.
+The first run notes what each test reaches and how long it takes. The second fails on a survivor that `survivors.toml`
+does not explain. A mutant gets only some seconds of tests, so a survivor may be one that the whole suite would kill.
 """
 
 import ast
 import functools
+import gc
 import itertools
 import multiprocessing
 import re
-import sys
-import time
 import tomllib
 from collections import Counter, defaultdict
 from pathlib import Path
@@ -22,28 +21,40 @@ import coverage
 import pytest
 from _pytest.runner import runtestprotocol
 
-from benchmarks.mutations import mutants
+from benchmarks.mutations import loaded_functions, mutants
 
-IN_MEMORY_S, ON_GITEA_S, STUCK_S = 4, 8, 90
-SAMPLE = "test_a_sample_of_schedules"
-LEFT_OUT = re.compile(rf"postgres|test_schedules.py::(?!{SAMPLE})")  # Planted bugs would meet the mutant's.
+QUICK_S, QUICK_TESTS_S, SLOW_TESTS_S, STUCK_S = 0.25, 5, 12, 120
+LEFT_OUT = re.compile(r"postgres|test_schedules.py::(?!test_a_sample)")  # Planted bugs would meet the mutant's.
+DURATIONS = "mutants/durations"
+
+_durations = Counter()
 
 
 def pytest_addoption(parser):
-    parser.addoption("--mutants", default="", help="a regular expression for the names of the mutants to run")
+    parser.addoption("--mutants", help="a regular expression for the names of the mutants to run")
     parser.addoption("--share", default="1/1", help="run this share of them, so that each core can take one")
 
 
-class Reach:
-    """Which tests took which branches, from the coverage of an earlier run."""
+def pytest_runtest_logreport(report):
+    if report.when == "call":
+        _durations[report.nodeid] = report.duration
 
-    def __init__(self, items):
+
+def pytest_terminal_summary(config):
+    if not config.option.mutants:
+        config.cache.set(DURATIONS, _durations)
+
+
+class Reach:
+    """Which tests took which branches in the first run."""
+
+    def __init__(self, items, durations):
         self._data = coverage.CoverageData()
         self._data.read()
         self._items = {f"{item.nodeid}|run": item for item in items if not LEFT_OUT.search(item.nodeid)}
-        measured = self._data.measured_contexts()
-        self._newer = [item for context, item in self._items.items() if context not in measured]
-        self._arcs = {}
+        self._newer = [item for item in self._items.values() if item.nodeid not in durations]
+        self._seconds = {item: durations.get(item.nodeid, 0) + 0.3 * ("gitea" in item.fixturenames) for item in items}
+        self._arcs_in = functools.cache(self._read_arcs)
 
     def tests(self, mutant):
         """Tests that go through its function alike take turns, and those on the rarest way come first."""
@@ -54,21 +65,23 @@ class Reach:
             taken = frozenset(arc for arc in arcs if function.lineno <= arc[0] <= function.end_lineno)
             if any(line <= start <= mutant.node.end_lineno for start, _ in taken):
                 alike[taken].append(item)
-        turns = itertools.zip_longest(*sorted(alike.values(), key=len))
-        return [*self._newer, *(item for turn in turns for item in turn if item)]
+        turns = [item for turn in itertools.zip_longest(*sorted(alike.values(), key=len)) for item in turn if item]
+        quick = self._within(QUICK_TESTS_S, [each for each in turns if self._seconds[each] < QUICK_S])
+        slow = self._within(SLOW_TESTS_S, [each for each in turns if self._seconds[each] >= QUICK_S])
+        return [*self._newer, *quick, *sorted(slow, key=self._seconds.get)]
 
-    def _arcs_in(self, path):
-        if path not in self._arcs:
-            self._data.set_query_contexts(None)
-            contexts = {each for at_line in self._data.contexts_by_lineno(path).values() for each in at_line}
-            self._arcs[path] = [
-                (self._items[each], self._of(each, path)) for each in sorted(contexts & set(self._items))
-            ]
-        return self._arcs[path]
+    def _within(self, seconds, items):
+        starts = itertools.accumulate((self._seconds[each] for each in items), initial=0)
+        return [item for item, start in zip(items, starts, strict=False) if start < seconds]
 
-    def _of(self, context, path):
-        self._data.set_query_context(context)
-        return self._data.arcs(path)
+    def _read_arcs(self, path):
+        self._data.set_query_contexts(None)
+        contexts = {each for at_line in self._data.contexts_by_lineno(path).values() for each in at_line}
+        arcs = []
+        for context in sorted(contexts & set(self._items), key=lambda each: self._seconds[self._items[each]]):
+            self._data.set_query_context(context)
+            arcs.append((self._items[context], self._data.arcs(path)))
+        return arcs
 
 
 def passes(item):
@@ -76,42 +89,47 @@ def passes(item):
     return not any(report.failed for report in runtestprotocol(item, log=False, nextitem=item.session))
 
 
-def hunt(mutant, tests):
-    mutant.install()
-    sample = [each for each in tests if SAMPLE in each.nodeid]
-    in_memory = [each for each in tests if "gitea" not in each.fixturenames and each not in sample]
-    on_gitea = [each for each in tests if "gitea" in each.fixturenames]
-    for group, seconds in ((in_memory, IN_MEMORY_S), (sample, STUCK_S), (on_gitea, ON_GITEA_S)):
-        deadline = time.monotonic() + seconds
-        if not all(passes(each) for each in group if time.monotonic() < deadline):
-            sys.exit(3)
+def hunt(mutant, loaded, tests):
+    """The mutant's fate, and the test that decided it."""
+    context = multiprocessing.get_context("fork")
+    position = context.RawValue("i", -1)
 
+    def run():
+        mutant.install(loaded)
+        for position.value, test in enumerate(tests):
+            if not passes(test):
+                raise SystemExit(3)
 
-def fate(mutant, tests):
-    process = multiprocessing.get_context("fork").Process(target=hunt, args=(mutant, tests))
+    process = context.Process(target=run)
     process.start()
     process.join(STUCK_S)
-    stuck = process.is_alive()
+    fate = {0: "survived", 3: "killed", None: "stuck"}.get(process.exitcode, "not run")
     process.kill()
-    return "stuck" if stuck else {0: "survived", 3: "killed"}.get(process.exitcode, "not run")
+    return fate, tests[position.value] if fate == "killed" else None
 
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_runtestloop(session):
-    option, say = session.config.option, functools.partial(print, flush=True)
-    explained = tomllib.loads(Path(__file__).with_name("survivors.toml").read_text())["survivors"]
+    config, option = session.config, session.config.option
+    if not option.mutants:
+        return None
+    option.tbstyle = "no"
+    reasons = tomllib.loads(Path(__file__).with_name("survivors.toml").read_text())["survivors"]
+    explained = {name for reason in reasons for name in reason["mutants"]}
     share, shares = map(int, option.share.split("/"))
-    chosen = [each for each in mutants(session.config.rootpath) if re.search(option.mutants, each.name)]
-    on_gitea = {item.path.parent: item for item in session.items if "project" in item.fixturenames}
+    chosen = [each for each in mutants(config.rootpath) if re.search(option.mutants, each.name)]
+    on_gitea = {item.path.parent.name: item for item in session.items if "project" in item.fixturenames}
     for folder in ("app", "situations"):  # Each has a Gitea, which the forks then share.
-        passes(on_gitea[session.config.rootpath / "tests" / folder])
-    reach, fates = Reach(session.items), Counter()
+        assert passes(on_gitea[folder])
+    reach, loaded = Reach(session.items, config.cache.get(DURATIONS, {})), loaded_functions()
+    fates, killers = Counter(), defaultdict(list)
+    gc.freeze()  # Or each fork's first collection would copy every page.
     for mutant in chosen[share - 1 :: shares]:
-        found = fate(mutant, reach.tests(mutant))
-        if found == "survived" and any(mutant.name in each["mutants"] for each in explained):
-            found = "explained"
-        fates[found] += 1
-        say(f"{found}: {mutant.name}")
-    say(", ".join(f"{count} {name}" for name, count in fates.items()))
+        fate, killer = hunt(mutant, loaded, list(dict.fromkeys(killers[mutant.function] + reach.tests(mutant))))
+        killers[mutant.function] += [killer] if killer else []
+        fate = "explained" if fate == "survived" and mutant.name in explained else fate
+        fates[fate] += 1
+        print(f"{fate}: {mutant.name}", f"[{killer.nodeid}]" if killer else "", flush=True)
+    print(", ".join(f"{count} {fate}" for fate, count in fates.items()))
     session.testsfailed = fates["survived"] + fates["not run"]
     return True

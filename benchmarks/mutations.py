@@ -2,6 +2,7 @@
 
 import ast
 import dataclasses
+import functools
 import gc
 import types
 from collections import Counter
@@ -23,25 +24,22 @@ class Mutant:
     node: ast.AST
     replacement: str
 
-    def install(self):
+    def install(self, loaded):
         """Swap the code of the loaded function, which the machines' tables already refer to."""
         lines, node = self.path.read_bytes().splitlines(keepends=True), self.node
         head = b"".join(lines[: node.lineno - 1]) + lines[node.lineno - 1][: node.col_offset]
         tail = lines[node.end_lineno - 1][node.end_col_offset :] + b"".join(lines[node.end_lineno :])
         module = compile(head + f"({self.replacement})".encode() + tail, self.path, "exec")
         first_line = min(each.lineno for each in (self.function, *self.function.decorator_list))
-        place = (self.function.name, first_line)
-        code = next(each for each in _codes(module) if (each.co_name, each.co_firstlineno) == place)
-        loaded = [
-            each
-            for each in gc.get_objects()
-            if type(each) is types.FunctionType
-            and (each.__code__.co_name, each.__code__.co_firstlineno) == place
-            and Path(each.__code__.co_filename).resolve() == self.path.resolve()
-        ]
-        assert loaded, f"{self.name} is not loaded"
-        for function in loaded:
-            function.__code__ = code
+        code = next(each for each in _codes(module) if each.co_firstlineno == first_line)
+        loaded[self.path, first_line].__code__ = code
+
+
+def loaded_functions():
+    """By file and first line."""
+    resolved = functools.cache(lambda name: Path(name).resolve())
+    functions = (each for each in gc.get_objects() if type(each) is types.FunctionType)
+    return {(resolved(each.__code__.co_filename), each.__code__.co_firstlineno): each for each in functions}
 
 
 def mutants(root):

@@ -11,7 +11,7 @@ from onceward.fsm.states import SUCCEEDED
 from onceward.fsm.values import Record
 from onceward.operations.binding import Binding, Intent, Snapshot, branch_target
 from onceward.operations.planning import Planning
-from onceward.operations.request import BranchName, Name, Oid
+from onceward.operations.request import BranchName, Oid
 from onceward.operations.site import Reads
 from onceward.providers.gitea.model import Pull
 from onceward.providers.ports import Clone
@@ -20,7 +20,7 @@ from onceward.providers.ports import Clone
 class BranchIntent(Intent, frozen=True, kw_only=True):
     branch: BranchName
     commit: Oid
-    named_base: Name | None  # As given with --base. Without it, a pull request into any base counts.
+    named_base: BranchName | None  # As given with --base. Without it, a pull request into any base counts.
     remembered_pull: int | None  # The journal's last one for this branch, however long ago it was closed.
     new_pr: bool
 

@@ -101,7 +101,7 @@ class PostComment(ForgeOperation[CommentArguments, CommentIntent, Conversation])
         1,
         already_so=comment_is_there_or_corrected,
         admission=(pull_is_open, conversation_is_open_to_us, correlation_is_unused),
-        preflight=(head_is_as_approved,),
+        at_head=(head_is_as_approved,),
     )
 
     async def plan(self, arguments: CommentArguments, planning: Planning) -> list[Step]:

@@ -16,7 +16,7 @@ from onceward.operations.branches import BranchIntent, ClosedPull, builds_on_no_
 from onceward.operations.planning import Planning, Step
 from onceward.operations.policy import Policy
 from onceward.operations.push.plan import base_tip, read_ahead
-from onceward.operations.request import Name, Names
+from onceward.operations.request import BranchName, Names
 from onceward.operations.shown import Shown
 from onceward.operations.site import Reads, Writes
 from onceward.operations.text import section
@@ -29,7 +29,7 @@ RACE = "Someone outside this journal can open a pull request, or move the branch
 class PrArguments(Private, frozen=True, kw_only=True):
     title: str
     body: str
-    base: Name | None = None
+    base: BranchName | None = None
     draft: bool = False
     labels: Names = ()
     reviewers: Names = ()

@@ -56,11 +56,11 @@ class Change(Private, frozen=True):
 
 class Commit(Private, frozen=True):
     oid: str
-    author: str
+    author: str  # In a History, the commit's other headers follow on further lines.
     message: str
 
 
-# A commit and, lazily, its changes. For a merge these are only the changes that none of its parents has.
+# A commit and, lazily, its changes. For a merge, only what it does beyond joining its parents.
 History = Iterator[tuple[Commit, Iterator[Change]]]
 
 

@@ -7,8 +7,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
+from onceward.operations.correction.compare import DEPTH_MAX, differences
 from onceward.operations.correction.profiles import required_profile, suffices
-from onceward.operations.correction.records import PROFILES, Intent, Readback
+from onceward.operations.correction.records import PROFILES, PULL_COLLECTIONS, Intent, Readback
 from onceward.operations.correction.verify import FINDINGS_MAX, flaws, verify
 from onceward.operations.text.handoff import Migration
 from support.readbacks import RELABEL, recorded
@@ -117,7 +118,9 @@ def test_an_edit_that_is_not_there_is_told_from_one_that_was_overwritten_or_dele
 def test_a_correction_without_a_source_verifies():
     intent, *both = recorded("01", STRICT)
     both = [replace(side, source_issue=None, source_comments=None, source_timeline=None) for side in both]
-    assert found(replace(intent, source=None), *both) == []
+    intent, both = replace(intent, source=None), [replace(side, complete=PULL_COLLECTIONS) for side in both]
+    assert found(intent, *both) == []
+    assert found(intent, both[0], altered(both[1], "pull.title", "Other")) == ["changed:pull.title"]
 
 
 @pytest.mark.parametrize(
@@ -171,6 +174,7 @@ def test_a_second_comment_with_the_correlation_counts_only_if_it_is_ours():
     intent, before, _ = recorded("03", NEUTRALIZATION)
     copied = altered(before, "pull_comments[0].body", intent.old_body)
     assert flaws(intent, copied) == ()
+    assert flaws(intent, altered(before, "pull_comments[0].user.id", intent.account_id)) == ()
     (flaw,) = flaws(intent, altered(copied, "pull_comments[0].user.id", intent.account_id))
     assert flaw.name == "correlation_ambiguous:pull_comments[0]"
 
@@ -271,6 +275,35 @@ def test_null_events_are_counted_and_inline_comments_may_come_in_any_order():
     assert found(intent, before, after) == []
     after.source_timeline.append(None)
     assert found(intent, before, after) == ["added:source_timeline[3]"]
+
+
+def nested(depth):
+    return [nested(depth - 1)] if depth else 1
+
+
+@pytest.mark.parametrize(
+    ("was", "now", "findings"),
+    [
+        ([1, 2], [1], ["removed:x[1]"]),
+        ([1], (1,), []),
+        (1, True, ["changed:x"]),
+        ({"user": {"login": "a"}}, {"user": {"login": "b"}}, ["changed:x.user.login"]),
+        (nested(DEPTH_MAX), nested(DEPTH_MAX), []),
+        (nested(DEPTH_MAX + 1), nested(DEPTH_MAX + 1), ["field_malformed:x" + "[0]" * (DEPTH_MAX + 1)]),
+    ],
+    ids=["shorter", "decoded", "type", "no id", "deep", "too deep"],
+)
+def test_values_of_any_shape_are_compared(was, now, findings):
+    assert [finding.name for finding in differences(was, now, "x")] == findings
+
+
+def test_a_review_without_comments_needs_no_list_of_them():
+    intent, before, _ = recorded("03", NEUTRALIZATION)
+    assert flaws(intent, altered(altered(before, "inline_comments.3", GONE), "reviews[0].comments_count", 0)) == ()
+
+
+def test_a_body_that_is_not_the_planned_one_is_a_change_wherever_it_shows():
+    assert "changed:pull_comments[1].updated_at" in found(*recorded("07", KEPT))
 
 
 def test_findings_are_bounded_and_quote_no_text():

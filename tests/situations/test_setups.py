@@ -9,7 +9,7 @@ import pytest
 
 from onceward import Onceward
 from onceward.lab import programs
-from onceward.lab.proxy import _Handler, proxy
+from onceward.lab.proxy import proxy
 from onceward.operations.push import plan
 from onceward.providers.git import push
 from support.commands import onceward
@@ -191,12 +191,6 @@ async def test_a_large_push_does_not_count_on_a_connection_that_idled_while_it_p
             with contextlib.suppress(OSError):
                 each.shutdown(socket.SHUT_RDWR)
 
-    def say_when_closing(handler, end_headers=_Handler.end_headers):
-        if handler.close_connection:
-            handler.send_header("Connection", "close")
-        end_headers(handler)
-
-    monkeypatch.setattr(_Handler, "end_headers", say_when_closing)
     monkeypatch.setattr(push._Connection, "push_negotiation", then_the_proxy_hangs_up)
     project.commit({"picture.png": bytes(plan.BULKY_BYTES + 1)})
     assert states(await forge.push(yes=True, settle=0)) == [("push", "verified")]

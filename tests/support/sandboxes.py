@@ -6,7 +6,7 @@ import pytest
 
 from onceward.callers import Caller
 from onceward.engine.service import Service
-from onceward.testing import Sandbox
+from onceward.testing import Sandbox, shapes
 from support.scenes import deliver
 
 
@@ -38,3 +38,36 @@ async def granted(box, name, role, **limits):
 
 def last(result):
     return result.operations[-1]
+
+
+@pytest.fixture
+def misreport(monkeypatch):
+    """From now on the model forge's answers of one shape have these fields, for what it cannot be made to hold."""
+
+    def change(shape, **fields):
+        true = getattr(shapes, shape)
+        monkeypatch.setattr(shapes, shape, lambda *of, **more: true(*of, **more) | fields)
+
+    return change
+
+
+async def submit(box, kind, **options):
+    """Bring the model forge to where an operation of this kind can be sent, and submit one."""
+    box.repository.labels.append("bug")
+    if kind != "push":
+        box.repository.push("work", box.checkout.head, user="bot")
+    if kind not in ("push", "pr"):
+        assert (await box.pr(title="Title", body="Old words.", yes=True)).ok
+    if kind == "correction":
+        assert (await box.comment(note="Old words.", yes=True)).ok
+    box.forge.writes.clear()
+    box.faults.next_writes(options.pop("fault", None))
+    people = {"labels": ["bug"], "reviewers": ["ada"], "assignees": ["eve"]}
+    method, arguments = {
+        "push": (box.push, {}),
+        "pr": (box.pr, {"title": "Title", "body": "Words.", **people}),
+        "pr-body": (box.pr_body, {"body": "Words."}),
+        "comment": (box.comment, {"note": "Words."}),
+        "correction": (box.correct, {"note": "Words.", "accept_ordinary_patch": True}),
+    }[kind]
+    return last(await method(**arguments | options))
