@@ -120,7 +120,7 @@ class Diffs:
         self._kept: dict[str, str] = {}
 
     async def of(self, service: Service, delivery: str) -> str:
-        patches = self._kept[delivery] = self._kept.pop(delivery, None) or await service.patches(delivery)
+        patches = self._kept[delivery] = self._kept.pop(delivery, "") or await service.patches(delivery)
         if len(self._kept) > DIFFS_KEPT_MAX:
             del self._kept[next(iter(self._kept))]
         return patches

@@ -17,7 +17,7 @@ PLACES = {
     State.AWAITING_APPROVAL: 210 + 86j,
     State.BLOCKED: 358 + 119j,
     State.APPROVED: 210 + 152j,
-    State.DENIED: 62 + 185j,
+    State.DENIED: 358 + 218j,
     State.PREFLIGHTED: 210 + 218j,
     State.ATTEMPT_CONSUMED: 210 + 284j,
     State.VERIFYING: 90 + 350j,
