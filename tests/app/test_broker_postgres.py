@@ -8,7 +8,7 @@ import pytest
 
 from onceward import JournalError, Onceward
 from onceward.fsm.journal.operations import Query
-from support.brokers import Office, branches, refused, skip_protection_hooks, standing, until
+from support.brokers import Office, branches, refused, standing, until
 from support.scenes import states
 
 FIRST = [("push", "verified"), ("pr", "verified")]
@@ -16,7 +16,6 @@ FIRST = [("push", "verified"), ("pr", "verified")]
 
 @pytest.fixture
 def offices(project, database_url, tmp_path):
-    skip_protection_hooks(project)
     made = [Office(project, tmp_path / f"broker-{number}", database_url) for number in range(3)]
     yield made
     for each in made:

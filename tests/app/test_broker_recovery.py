@@ -12,7 +12,7 @@ import pytest
 from onceward import JournalError, OncewardError
 from onceward.broker import calls, recovery
 from onceward.broker.broker import TURNS_MAX
-from support.brokers import branches, refused, skip_protection_hooks, standing, until
+from support.brokers import branches, refused, standing, until
 from support.scenes import states
 
 FIRST = [("push", "verified"), ("pr", "verified")]
@@ -33,7 +33,6 @@ def impatient(monkeypatch):
 
 @pytest.fixture
 async def both(office):
-    skip_protection_hooks(office.project)
     async with office.client(office.grant("robin")) as worker, office.client(office.grant("g", "approver")) as approver:
         yield worker, approver
 
@@ -159,7 +158,6 @@ async def test_it_does_not_start_on_a_bad_port_token_journal_or_policy(project, 
 
 async def test_fifty_workers_deliver_at_once_with_no_duplicate_and_no_stuck_lease(project, office, monkeypatch):
     office.set_policy(standing(workers=["b*"]))
-    skip_protection_hooks(project)
     commits, begun, go_on, submit = branches(project, 50), [], asyncio.Event(), calls.submit
 
     async def held_back(*given):

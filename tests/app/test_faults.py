@@ -10,7 +10,7 @@ from onceward.fsm.attempts import Answer
 from onceward.fsm.journal.sqlite import SqliteStore
 from onceward.operations.site import Writes
 from support.journals import expire_leases
-from support.scenes import KINDS, prepare
+from support.scenes import GRANTED, KINDS, prepare
 
 BRIEFLY = 0.2
 
@@ -129,7 +129,7 @@ async def test_nothing_is_sent_without_an_approval_or_after_a_denial(scene, forg
     assert (waiting.state, (await only(forge.resume(waiting.id))).state) == ("awaiting_approval",) * 2
     assert (await only(forge.reconcile(waiting.id))).state == "awaiting_approval"
     assert (await only(forge.deny(waiting.id, reason="Not now."))).message == "Not now."
-    assert (await only(forge.approve(waiting.id))).state == "denied"
+    assert (await only(forge.approve(waiting.id, allow=GRANTED))).state == "denied"
     assert (await only(forge.resume(waiting.id))).state == "denied"
     assert scene.sent() == 0
 
@@ -145,7 +145,7 @@ async def test_a_dry_run_sends_and_records_nothing(scene, forge):
 async def test_another_account_is_blocked_and_the_right_one_resumes_with_the_same_approval(scene, forge, gitea):
     waiting = await scene.run(forge, yes=False)
     async with Onceward(token=gitea.tokens["eve"]) as as_eve:
-        blocked = await only(as_eve.approve(waiting.id))
+        blocked = await only(as_eve.approve(waiting.id, allow=GRANTED))
     assert (blocked.state, blocked.reason, scene.sent()) == ("blocked", "wrong_account", 0)
     approval = (await only(forge.show(waiting.id))).receipt.approval
     assert (await only(forge.resume(waiting.id))).state == "verified"
@@ -156,16 +156,16 @@ async def test_an_expired_approval_waits_for_a_new_one(scene, forge, monkeypatch
     waiting = await scene.run(forge, yes=False)
     monkeypatch.delenv("GITEA_TOKEN")
     async with Onceward() as without_token:
-        assert (await only(without_token.approve(waiting.id))).reason == "credential_missing"
+        assert (await only(without_token.approve(waiting.id, allow=GRANTED))).reason == "credential_missing"
     monkeypatch.setattr(forge.backend.engine.journal.store, "_now", lambda: time.time() + 24 * 3600 + 1)
     assert ((await only(forge.resume(waiting.id))).state, scene.sent()) == ("awaiting_approval", 0)
-    assert ((await only(forge.approve(waiting.id))).state, scene.sent()) == ("verified", 1)
+    assert ((await only(forge.approve(waiting.id, allow=GRANTED))).state, scene.sent()) == ("verified", 1)
 
 
 async def test_a_head_that_moved_while_it_waited_blocks(scene, forge, project):
     waiting = await scene.run(forge, yes=False)
     project.colleague_commits()
-    blocked = await only(forge.approve(waiting.id))
+    blocked = await only(forge.approve(waiting.id, allow=GRANTED))
     assert (blocked.state, blocked.reason) == ("blocked", "remote_moved" if blocked.kind == "push" else "head_moved")
     assert scene.sent() == 0
 

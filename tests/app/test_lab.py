@@ -62,7 +62,7 @@ def test_a_gitea_that_does_not_start_is_reported_with_its_log(tmp_path, monkeypa
 
 def test_a_project_is_private_and_runs_the_hooks_of_gitea(project):
     assert project.api("GET")["private"]
-    project.api("POST", "branch_protections", {"rule_name": "main"})
+    project.protect("main")
     project.commit()
     with pytest.raises(AssertionError, match="pre-receive hook declined"):
         project.push_as("eve", "work:main")

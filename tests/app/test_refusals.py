@@ -5,7 +5,7 @@ import pytest
 
 from onceward import Onceward, UsageError
 from onceward.providers.gitea.reader import Reader
-from support.scenes import FIRST, KINDS, REWORK, blocked, codes, deliver, is_unchanged, prepare, states
+from support.scenes import FIRST, GRANTED, KINDS, REWORK, blocked, codes, deliver, is_unchanged, prepare, states
 
 
 @pytest.fixture
@@ -20,7 +20,7 @@ async def test_an_edited_source_issue_blocks(project, forge, kind):
     source = project.api("POST", "issues", {"title": "Task", "body": "Do this."})["number"]
     waiting = await scene.run(forge, yes=False, source=source)
     project.api("PATCH", f"issues/{source}", {"body": "Do that."})
-    blocked(await forge.approve(waiting.id), "source_changed")
+    blocked(await forge.approve(waiting.id, allow=GRANTED), "source_changed")
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -28,7 +28,7 @@ async def test_an_archived_repository_blocks_until_it_is_unarchived(project, for
     scene = await prepare(kind, project, forge)
     waiting = await scene.run(forge, yes=False)
     project.api("PATCH", "", {"archived": True})
-    blocked(await forge.approve(waiting.id), "repository_archived")
+    blocked(await forge.approve(waiting.id, allow=GRANTED), "repository_archived")
     project.api("PATCH", "", {"archived": False})
     assert states(await forge.resume(waiting.id)) == [(kind, "verified")]
 
@@ -38,7 +38,7 @@ async def test_a_closed_pull_request_takes_no_text(project, forge, kind):
     scene = await prepare(kind, project, forge)
     waiting = await scene.run(forge, yes=False)
     project.api("PATCH", "pulls/1", {"state": "closed"})
-    blocked(await forge.approve(waiting.id), "pull_closed")
+    blocked(await forge.approve(waiting.id, allow=GRANTED), "pull_closed")
 
 
 async def test_an_operation_is_never_run_against_another_forge(project, forge, gitea):
@@ -187,7 +187,7 @@ async def test_a_comment_that_was_edited_while_its_correction_waited_blocks(proj
     waiting = await scene.run(forge, yes=False)
     (comment,) = project.comments(1)
     project.api("PATCH", f"issues/comments/{comment['id']}", {"body": comment["body"] + " More."})
-    blocked(await forge.approve(waiting.id), "comment_changed")
+    blocked(await forge.approve(waiting.id, allow=GRANTED), "comment_changed")
 
 
 async def test_an_edit_just_before_ours_is_lost_unseen_and_the_receipt_names_that_race(project, forge):

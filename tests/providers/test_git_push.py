@@ -158,7 +158,7 @@ async def test_no_status_makes_libgit2_replay_the_write(project, front):
 
 
 async def test_a_protected_branch_is_refused_in_the_servers_words(project, front):
-    project.api("POST", "branch_protections", {"rule_name": "main"})
+    project.protect("main")
     answer = await push(project, project.commit(), project.tip("main"), "main")
     assert (answer.outcome, len(front.writes())) == ("refused", 1)
     assert "protected branch" in answer.detail

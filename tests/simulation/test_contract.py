@@ -108,7 +108,7 @@ class Real(Side):
         await until(self, merged)
 
     def protect(self, branch):
-        self.project.api("POST", "branch_protections", {"rule_name": branch})
+        self.project.protect(branch)
 
     def archive(self):
         self.project.api("PATCH", "", {"archived": True})

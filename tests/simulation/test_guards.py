@@ -9,14 +9,14 @@ from onceward.fsm.journal.leases import LEASE_S
 from onceward.fsm.session import LEASE_WAIT_MAX_S
 from onceward.testing import Fault, shapes
 from support.sandboxes import last, submit
-from support.scenes import KINDS, deliver
+from support.scenes import GRANTED, KINDS, deliver
 
 READER = {"permissions": {"push": False, "pull": True}}
 BY_EVE = {"user": shapes.user("eve")}
 
 
 async def approved(box, waiting):
-    done = last(await box.approve(waiting.id, allow=["ordinary-patch"]))
+    done = last(await box.approve(waiting.id, allow=GRANTED))
     return done.reason or done.state, len(box.forge.writes)
 
 

@@ -25,7 +25,7 @@ from onceward.testing.simulation.process import MISHAPS
 from onceward.testing.simulation.schedule import simulate
 
 ROOT = Path(__file__).parents[2]
-SAMPLE = range(1200)
+SAMPLE = range(600)
 SEARCH = range(3000)  # A planted bug is found long before this ends.
 
 

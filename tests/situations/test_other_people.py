@@ -128,7 +128,7 @@ async def test_08_the_journal_remembers_a_pull_request_that_closed_long_ago(proj
 
 
 async def test_09_a_protected_branch_is_a_refusal_in_the_servers_words(project, forge):
-    project.api("POST", "branch_protections", {"rule_name": "work"})
+    project.protect("work")
     project.commit()
     (push,) = (await deliver(forge)).operations
     assert (push.state, push.effect, "protected" in push.message) == ("partial", "refused", True)

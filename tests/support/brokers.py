@@ -214,9 +214,3 @@ def branches(project, count):
     project.git("fast-import", "--quiet", input=stream)
     listed = project.git("for-each-ref", "--format=%(refname:short) %(objectname)", "refs/heads/b*")
     return dict(line.split() for line in listed.splitlines())
-
-
-def skip_protection_hooks(project):
-    """Each starts Gitea anew on every push, to check branch protections. Only for a repository that has none."""
-    for hook in ("pre-receive", "update"):
-        (project.bare / "hooks" / hook).unlink()

@@ -56,6 +56,7 @@ class Project:
         project = cls(gitea, front, f"{OWNER}/p{uuid.uuid4().hex[:10]}", path)
         shutil.copytree(template / "forge.git", project.bare)
         gitea.api("POST", f"/admin/unadopted/{project.name}")  # Makes it private and installs Gitea's hooks.
+        project.run_protection_hooks(False)
         for user in COLLABORATORS:
             project.api("PUT", f"collaborators/{user}", {"permission": "write"})
         shutil.copytree(template / "checkout", path)
@@ -70,6 +71,15 @@ class Project:
     def bare(self):
         """The repository on Gitea's disk."""
         return self.gitea.root / "repos" / f"{self.name}.git"
+
+    def run_protection_hooks(self, wanted):
+        """Each starts Gitea anew on every push. They are off until a branch is protected, which saves minutes."""
+        for hook in ("pre-receive", "update"):
+            (self.bare / "hooks" / f"{hook}.d/gitea").chmod(0o755 if wanted else 0o644)
+
+    def protect(self, branch):
+        self.run_protection_hooks(True)
+        self.api("POST", "branch_protections", {"rule_name": branch})
 
     def git(self, *args, input=None):
         return git(self.path, *args, input=input)

@@ -3,6 +3,7 @@
 import dataclasses
 
 KINDS = ("push", "pr", "pr-body", "comment", "correction")
+GRANTED = ["ordinary-patch"]  # What the approver of a correction must name.
 
 
 @dataclasses.dataclass
