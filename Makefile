@@ -3,6 +3,8 @@ WORKERS ?= 2
 
 BIN := .venv/bin
 export PATH := $(CURDIR)/$(BIN):$(PATH)
+# Without cached bytecode, each command that a test starts would compile the source again.
+unexport PYTHONDONTWRITEBYTECODE
 
 # A strict editable install links each file by name, so it is stale once the list of files or pyproject.toml changes.
 SOURCES := $(sort $(shell find app fsm operations providers -type f ! -name '*.pyc'))

@@ -106,8 +106,8 @@ async def one_operation(journal, coordinator, shelf):
         raise SystemExit(done)
 
 
-async def ours(path):
-    journal, coordinator, shelf = Journal(SqliteStore(path)), Coordinator({"put": Put()}), Shelf()
+async def ours(path, *, inline=False):
+    journal, coordinator, shelf = Journal(SqliteStore(path), inline=inline), Coordinator({"put": Put()}), Shelf()
     await one_operation(journal, coordinator, shelf)
     began = time.perf_counter()
     for _ in range(EACH):
@@ -150,12 +150,17 @@ def main():
         DBOS.launch()
         try:
             rounds = [
-                (asyncio.run(ours(folder / "journal.db")), dbos(), three_syncs(folder / "floor.db"))
+                (
+                    asyncio.run(ours(folder / "journal.db")),
+                    dbos(),
+                    asyncio.run(ours(folder / "inline.db", inline=True)),
+                    three_syncs(folder / "floor.db"),
+                )
                 for _ in range(ROUNDS)
             ]
         finally:
             DBOS.destroy()
     medians = [statistics.median(each) for each in zip(*rounds, strict=True)]
-    names = ("Onceward", "DBOS", "three synced commits")
+    names = ("Onceward", "DBOS", "Onceward, if it blocked the event loop", "three synced commits")
     rows = [[name, ms(taken), f"{medians[1] / taken:.2f}"] for name, taken in zip(names, medians, strict=True)]
     table(["", "One operation", "Speed over DBOS"], rows)

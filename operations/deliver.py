@@ -8,6 +8,7 @@ from typing import TypeVar
 import msgspec
 
 from onceward.fsm.findings import Finding
+from onceward.fsm.states import SUCCEEDED
 from onceward.fsm.values import Private
 from onceward.operations import branches
 from onceward.operations.binding import Binding
@@ -49,6 +50,8 @@ class Deliver(Planner[DeliverArguments]):
 
     async def plan(self, arguments: DeliverArguments, planning: Planning) -> list[Step]:
         await read_ahead(planning, arguments.base)
+        if not arguments.no_comment:
+            await _read_comments_ahead(planning)
         binding = await planning.bind()
         pull = await branches.open_pull(planning, binding, arguments.base)
         push, rest = await asyncio.gather(
@@ -56,6 +59,15 @@ class Deliver(Planner[DeliverArguments]):
             _after_the_push(arguments, planning, binding, pull),
         )
         return [push, *rest]
+
+
+async def _read_comments_ahead(planning: Planning) -> None:
+    """Of the pull request that the journal remembers. Asking once the forge has named it costs a round trip."""
+    if await planning.hint(planning.repository):
+        target = await planning.likely_target(planning.repository)
+        opened = await planning.recall(lambda ledger: ledger.operations.on_target(target, "pr", SUCCEEDED, 1))
+        reads = planning.reads
+        reads.ahead(*(reads.comments(planning.repository, each.pull) for each in opened if each.pull))
 
 
 async def _after_the_push(
