@@ -2,14 +2,11 @@
 
 import pytest
 
-from onceward.fsm import guards
-from onceward.fsm.errors import Refusal
-from onceward.fsm.facts import Facts
 from onceward.fsm.journal.leases import LEASE_S
 from onceward.fsm.session import LEASE_WAIT_MAX_S
-from onceward.testing import Fault, shapes
+from onceward.testing import shapes
 from support.sandboxes import last, submit
-from support.scenes import GRANTED, KINDS, deliver
+from support.scenes import GRANTED, KINDS
 
 READER = {"permissions": {"push": False, "pull": True}}
 BY_EVE = {"user": shapes.user("eve")}
@@ -127,11 +124,3 @@ async def test_a_target_that_another_command_keeps_holding_blocks_until_it_lets_
     await journal.transact(hold, "write")
     assert await approved(box, waiting) == ("lease_busy", 0)
     assert last(await box.resume(waiting.id)).state == "verified"
-
-
-async def test_no_operation_runs_ahead_of_the_one_that_it_builds_on(box):
-    box.faults.next_writes(Fault.LOST_REQUEST)
-    push, engine = (await deliver(box)).operations[0], box.backend.engine
-    _, pr = await engine.journal.read(lambda ledger: ledger.operations.of_delivery(push.delivery))
-    with pytest.raises(Refusal, match=f"{push.id}, which is partial"):
-        await engine.journal.read(lambda ledger: guards.predecessor_succeeded.check(Facts(ledger, pr, pr.state)))

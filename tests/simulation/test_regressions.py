@@ -11,36 +11,7 @@ from onceward.fsm.states import State
 from onceward.testing import Fault
 from onceward.testing.link import Link
 from onceward.testing.simulation.disk import Disk
-
-
-def after_commit(box, state, act):
-    """Call `act` once, when a transaction has committed this state and its caller does not know that yet."""
-    journal = box.backend.engine.journal
-    transact = journal.transact
-
-    async def watched(work, mode, observer=None):
-        moves = []
-        result = await transact(work, mode, moves.append)
-        if any(move.state is state for move in moves):
-            journal.transact = transact
-            await act()
-        return result
-
-    journal.transact = watched
-
-
-async def cancel():
-    asyncio.current_task().cancel()
-    await asyncio.sleep(0)
-
-
-async def crash():
-    raise JournalError("journal_unavailable", "Gone.")
-
-
-async def only_operation(box):
-    (operation,) = (await box.list()).operations
-    return operation
+from support.sandboxes import after_commit, cancel, crash, only_operation
 
 
 @pytest.mark.parametrize(("fault", "outcome"), [(Fault.REFUSED, ("partial", "refused")), (None, ("verified", None))])

@@ -1,9 +1,11 @@
 """Sandboxes, for tests of the engine's own decisions."""
 
+import asyncio
 import contextlib
 
 import pytest
 
+from onceward import JournalError
 from onceward.callers import Caller
 from onceward.engine.service import Service
 from onceward.testing import Sandbox, shapes
@@ -71,3 +73,33 @@ async def submit(box, kind, **options):
         "correction": (box.correct, {"note": "Words.", "accept_ordinary_patch": True}),
     }[kind]
     return last(await method(**arguments | options))
+
+
+def after_commit(box, state, act):
+    """Call `act` once, when a transaction has committed this state and its caller does not know that yet."""
+    journal = box.backend.engine.journal
+    transact = journal.transact
+
+    async def watched(work, mode, observer=None):
+        moves = []
+        result = await transact(work, mode, moves.append)
+        if any(move.state is state for move in moves):
+            journal.transact = transact
+            await act()
+        return result
+
+    journal.transact = watched
+
+
+async def cancel():
+    asyncio.current_task().cancel()
+    await asyncio.sleep(0)
+
+
+async def crash():
+    raise JournalError("journal_unavailable", "Gone.")
+
+
+async def only_operation(box):
+    (operation,) = (await box.list()).operations
+    return operation
