@@ -5,7 +5,7 @@ import dataclasses
 import functools
 import gc
 import types
-from collections import Counter
+from collections import Counter, defaultdict
 from pathlib import Path
 
 WHOLE = (
@@ -31,15 +31,22 @@ class Mutant:
         tail = lines[node.end_lineno - 1][node.end_col_offset :] + b"".join(lines[node.end_lineno :])
         module = compile(head + f"({self.replacement})".encode() + tail, self.path, "exec")
         first_line = min(each.lineno for each in (self.function, *self.function.decorator_list))
-        code = next(each for each in _codes(module) if each.co_firstlineno == first_line)
-        loaded[self.path, first_line].__code__ = code
+        around = [each for each in _codes(module) if first_line <= each.co_firstlineno <= node.lineno]
+        functions = [(each, code) for code in around for each in loaded[self.path, code.co_firstlineno, code.co_name]]
+        assert functions, "it is not loaded"
+        for function, code in functions:
+            function.__code__ = code
 
 
 def loaded_functions():
-    """By file and first line."""
+    """By file, first line and name."""
     resolved = functools.cache(lambda name: Path(name).resolve())
-    functions = (each for each in gc.get_objects() if type(each) is types.FunctionType)
-    return {(resolved(each.__code__.co_filename), each.__code__.co_firstlineno): each for each in functions}
+    loaded = defaultdict(list)
+    for each in gc.get_objects():
+        if type(each) is types.FunctionType:
+            code = each.__code__
+            loaded[resolved(code.co_filename), code.co_firstlineno, code.co_name].append(each)
+    return loaded
 
 
 def mutants(root):
@@ -77,7 +84,7 @@ def _changes(function):
             yield from ((condition, "True"), (condition, "False"))
     for node in nodes:
         match node:
-            case ast.Expr(ast.Call() | ast.Await() | ast.Yield() | ast.YieldFrom() as effect):
+            case ast.Expr(ast.Call() | ast.Await() | ast.Yield(ast.expr()) | ast.YieldFrom() as effect):
                 if not ast.unparse(effect).startswith("require("):  # Its condition made true is the same.
                     yield effect, "yield from ()" if "yield" in ast.unparse(effect) else "None"
             case ast.Compare(left, [operator], right) if type(operator) in BOUNDARY:

@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
-from onceward.operations.correction.compare import DEPTH_MAX, differences
+from onceward.operations.correction.compare import DEPTH_MAX, differences, list_differences
 from onceward.operations.correction.profiles import required_profile, suffices
 from onceward.operations.correction.records import PROFILES, PULL_COLLECTIONS, Intent, Readback
 from onceward.operations.correction.verify import FINDINGS_MAX, flaws, verify
@@ -286,15 +286,37 @@ def nested(depth):
     [
         ([1, 2], [1], ["removed:x[1]"]),
         ([1], (1,), []),
+        ([1], 1, ["changed:x"]),
+        (1, [1], ["changed:x"]),
+        ({}, 1, ["changed:x"]),
+        (1, {}, ["changed:x"]),
+        ({"user": {"id": 1, "login": "a"}}, {"user": {"id": 1, "login": "b"}}, []),
         (1, True, ["changed:x"]),
         ({"user": {"login": "a"}}, {"user": {"login": "b"}}, ["changed:x.user.login"]),
         (nested(DEPTH_MAX), nested(DEPTH_MAX), []),
         (nested(DEPTH_MAX + 1), nested(DEPTH_MAX + 1), ["field_malformed:x" + "[0]" * (DEPTH_MAX + 1)]),
     ],
-    ids=["shorter", "decoded", "type", "no id", "deep", "too deep"],
 )
 def test_values_of_any_shape_are_compared(was, now, findings):
     assert [finding.name for finding in differences(was, now, "x")] == findings
+
+
+def test_nulls_are_counted_off_apart_from_the_entries_around_them():
+    assert list(list_differences([None, {"id": 1}, {"id": 2}], [{"id": 2}, {"id": 1}, None], "x")) == []
+
+
+@pytest.mark.parametrize("side", ["before", "after"])
+def test_a_malformed_readback_is_reported_and_not_compared(side):
+    intent, before, after = recorded("03", NEUTRALIZATION)
+    both = {"before": before, "after": after}
+    both[side] = altered(both[side], "pull.created_at", "yesterday")
+    assert found(intent, *both.values()) == [f"timestamp_malformed:{side}.pull.created_at"]
+
+
+def test_a_changed_inline_comment_is_found():
+    intent, before, after = recorded("03", NEUTRALIZATION)
+    after = altered(after, "inline_comments.3[0].body", "Other.")
+    assert found(intent, before, after) == ["changed:inline_comments.3[0].body"]
 
 
 def test_a_review_without_comments_needs_no_list_of_them():

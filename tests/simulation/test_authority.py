@@ -1,4 +1,6 @@
-"""The guards on approvals, grants and leases, each asked directly about a real operation."""
+"""The guards on approvals, grants, leases and evidence, each asked directly about a real operation."""
+
+from types import SimpleNamespace
 
 import pytest
 from msgspec.structs import replace
@@ -10,13 +12,18 @@ from onceward.fsm.attempts import Answer
 from onceward.fsm.errors import Refusal
 from onceward.fsm.facts import Facts, Live
 from onceward.fsm.findings import Finding
+from onceward.fsm.journal.evidence import Evidence
 from onceward.fsm.journal.grants import Grant
 from onceward.fsm.journal.leases import Lease
 from onceward.fsm.records import Attempt, Cause
 from onceward.fsm.states import State
 from onceward.fsm.values import digest
+from onceward.operations import admission as a
+from onceward.operations.binding import Named
+from onceward.operations.correction.machine import ordinary_patch_is_granted, profile_is_granted
 from onceward.operations.policy import Policy
 from support.sandboxes import submit
+from support.scenes import GRANTED
 
 REVIEW = (Finding("protected-path", "review", "Look."),)
 SPENT = Attempt(at=0, fence=1, intent_digest="", before_digest="")
@@ -51,6 +58,17 @@ class Case:
         made = Grant(**{"id": "g", "name": "grace", "role": role, "expires_at": self.ledger.now + 1} | terms)
         self.ledger.grants.add(made, "token")
         return made.id
+
+    def needing(self, *names):
+        place = Named(1, self.operation.proposal.repository)
+        return self.give(planned=SimpleNamespace(binding=SimpleNamespace(evidence=names, home=place, repository=place)))
+
+    def ran(self, **changes):
+        fields = dict.fromkeys(Evidence.__struct_fields__, 0) | dict.fromkeys(("tree", "output", "runner"), "")
+        fields |= {"format": 1, "name": "unit", "command": (), "environment": {}, "grant": None}
+        proposal = self.operation.proposal
+        self.ledger.evidence.add(proposal.repository, Evidence(**fields | changes | {"commit": proposal.commit}))
+        return self
 
     def lease(self, target=None):
         return Live(None, self.ledger.leases.acquire(target or self.operation.proposal.target))
@@ -116,6 +134,17 @@ CASES = [
     (g.readback_verifies, False, lambda it: it.give(verdict=None)),
     (g.outcome_is_not_final, False, lambda it: it.change(attempt=SPENT, superseded_by="another")),
     (g.predecessor_succeeded, False, lambda it: it.change(after=it.operation.id)),
+    (a.evidence_passed, True, lambda it: it.needing("unit").ran()),
+    (a.evidence_passed, False, lambda it: it.needing("unit")),
+    (a.evidence_passed, False, lambda it: it.needing("unit").ran(exit_code=1)),
+    (a.evidence_passed, True, lambda it: it.needing("unit").ran(grant=it.grant("runner"))),
+    (a.evidence_passed, False, lambda it: it.needing("unit").ran(grant=it.grant("runner", revoked_at=0))),
+    (a.evidence_passed_or_can_follow, False, lambda it: it.needing("unit")),
+    (a.evidence_passed_or_can_follow, True, lambda it: it.needing("unit").change(grant=it.grant("worker"))),
+    (ordinary_patch_is_granted, True, lambda it: it.approve(allowed=GRANTED)),
+    (ordinary_patch_is_granted, False, lambda it: it.approve(allowed=GRANTED, method="rule")),
+    (ordinary_patch_is_granted, False, lambda it: it),
+    (profile_is_granted, False, lambda it: it.propose(cautions=("reference-kept",))),
     (g.adoption_has_lapsed, True, lambda it: it.give(results={"delegation_covers_it": False})),
 ]
 

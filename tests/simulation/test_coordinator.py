@@ -12,7 +12,7 @@ from onceward.fsm.journal.leases import LEASE_S
 from onceward.fsm.states import State
 from onceward.testing import Fault
 from onceward.testing.link import Link
-from support.sandboxes import after_commit, cancel, crash, last, only_operation, submit
+from support.sandboxes import after_commit, cancel, crash, hold_for_long, last, only_operation, submit
 from support.scenes import deliver
 
 SETTLE_S = 10
@@ -60,6 +60,13 @@ async def test_the_attempt_is_synced_between_fresh_reads_and_the_write(box, step
 async def test_the_next_preflight_shares_its_reads_with_the_last_readback(box, steps):
     assert (await deliver(box)).ok
     assert steps[steps.index("durable: verified") + 1] == "write: preflighted"
+
+
+async def test_nothing_is_read_ahead_once_an_operation_is_blocked(box, steps):
+    waiting = last(await deliver(box, yes=False))
+    box.repository.archived = True
+    await box.approve(waiting.id)
+    assert "GET" not in steps[steps.index("durable: blocked") :]
 
 
 async def test_only_outcomes_have_a_reason_and_a_receipt(box):
@@ -150,6 +157,15 @@ async def test_a_denial_during_the_reads_of_preflight_wins(box, monkeypatch):
 
     monkeypatch.setattr(Link, "read", deny_then_read)
     assert (last(await box.approve(waiting.id)).state, box.forge.writes) == ("denied", [])
+
+
+async def test_what_a_crash_left_preflighted_stays_so_while_another_holds_its_target(box):
+    after_commit(box, State.PREFLIGHTED, crash)
+    with pytest.raises(JournalError):
+        await box.push(yes=True)
+    id = (await only_operation(box)).id
+    await hold_for_long(box, id)
+    assert last(await box.resume(id)).state == "preflighted"
 
 
 async def test_what_a_crash_left_preflighted_is_checked_again(box):

@@ -2,10 +2,8 @@
 
 import pytest
 
-from onceward.fsm.journal.leases import LEASE_S
-from onceward.fsm.session import LEASE_WAIT_MAX_S
-from onceward.testing import shapes
-from support.sandboxes import last, submit
+from onceward.testing import Fault, shapes
+from support.sandboxes import granted, hold_for_long, last, submit
 from support.scenes import GRANTED, KINDS
 
 READER = {"permissions": {"push": False, "pull": True}}
@@ -110,17 +108,65 @@ async def test_only_a_push_that_is_still_to_come_stands_in_for_the_head(box, pus
     assert last(await box.pr(title="Title", body="Body.")).state == (
         "blocked" if push == "denied" else "awaiting_approval"
     )
-    box.repository.branches["work"] = box.repository.branches["main"]
-    assert last(await box.pr(title="Another", body="Body.")).reason == "head_moved"
+    box.repository.branches["work"] = main = box.repository.branches["main"]
+    stopped = last(await box.pr(title="Another", body="Body."))
+    assert (stopped.reason, main[:10] in stopped.message) == ("head_moved", True)
 
 
 async def test_a_target_that_another_command_keeps_holding_blocks_until_it_lets_go(box):
-    waiting, journal = await submit(box, "push"), box.backend.engine.journal
-
-    def hold(ledger):
-        lease = ledger.leases.acquire(ledger.operations.get(waiting.id).proposed.target)
-        ledger.leases._expire(lease, ledger.now + LEASE_WAIT_MAX_S + LEASE_S)
-
-    await journal.transact(hold, "write")
+    waiting = await submit(box, "push")
+    await hold_for_long(box, waiting.id)
     assert await approved(box, waiting) == ("lease_busy", 0)
     assert last(await box.resume(waiting.id)).state == "verified"
+
+
+@pytest.mark.parametrize(("worker", "may_reconcile"), [(None, True), ("robin", True), ("sam", False)])
+async def test_only_one_who_can_see_an_unresolved_attempt_is_told_to_reconcile_it(box, worker, may_reconcile):
+    async with granted(box, "robin", "worker"):
+        lost = await submit(box, "push", fault=Fault.LOST_REQUEST)
+        robin = box.backend
+    await box.approve(lost.id)
+    box.checkout.commit()
+    owner = box.backend
+    async with granted(box, "sam", "worker"):
+        box._backend = {None: owner, "robin": robin, "sam": box.backend}[worker]
+        stopped = last(await box.push())
+    assert (stopped.reason, stopped.next == f"onceward reconcile {lost.id}") == ("unresolved_attempt", may_reconcile)
+
+
+@pytest.mark.parametrize(("newer", "outcome"), [("approve", "replaced"), ("deny", "verified")])
+async def test_a_blocked_operation_does_not_resume_past_a_newer_one(box, opened, newer, outcome):
+    box.repository.archived = True
+    older = last(await box.pr_body(body="Older.", yes=True))
+    box.repository.archived = False
+    await getattr(box, newer)(last(await box.pr_body(body="Newer.")).id)
+    resumed = last(await box.resume(older.id))
+    assert (resumed.reason or resumed.state) == outcome
+
+
+@pytest.mark.parametrize("how", ["closed", "merged"])
+async def test_a_pull_request_that_ended_is_named_as_what_it_is(box, opened, how):
+    (box.repository.merge if how == "merged" else box.repository.close)(opened)
+    assert f"is {how}" in last(await box.comment(pr=1, note="Ready.")).message
+    box.checkout.commit()
+    assert f"was {how}" in last(await box.push()).message
+
+
+async def test_a_comment_counts_as_corrected_only_from_what_it_once_said(box, opened):
+    assert (await box.comment(note="First.", yes=True)).ok
+    assert (await box.correct(note="Second.", accept_ordinary_patch=True, yes=True)).ok
+    results = [last(await box.comment(note=note, yes=True)) for note in ("First.", "Second.", "Third.")]
+    assert [each.reason or each.state for each in results] == ["unchanged", "unchanged", "correlation_taken"]
+
+
+@pytest.mark.parametrize("other", [{"title": "Another"}, {"body": "Another."}], ids=str)
+async def test_a_pull_request_with_other_text_is_not_the_intended_one(box, opened, other):
+    assert last(await box.pr(**{"title": "Title", "body": "Body."} | other)).reason == "pull_exists"
+
+
+async def test_two_pull_requests_as_intended_are_not_the_one(box, opened):
+    box.repository.close(opened)
+    waiting = last(await box.pr(title="Title", body="Body.", new_pr=True))
+    for _ in range(2):
+        box.repository.open_pull("work", title=opened.title, body=opened.body, user="bot")
+    assert last(await box.approve(waiting.id)).reason == "pull_exists"

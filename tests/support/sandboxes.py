@@ -8,6 +8,8 @@ import pytest
 from onceward import JournalError
 from onceward.callers import Caller
 from onceward.engine.service import Service
+from onceward.fsm.journal.leases import LEASE_S
+from onceward.fsm.session import LEASE_WAIT_MAX_S
 from onceward.testing import Sandbox, shapes
 from support.scenes import deliver
 
@@ -103,3 +105,13 @@ async def crash():
 async def only_operation(box):
     (operation,) = (await box.list()).operations
     return operation
+
+
+async def hold_for_long(box, id):
+    """Another command takes the lease on this operation's target, for longer than anyone queues."""
+
+    def hold(ledger):
+        lease = ledger.leases.acquire(ledger.operations.get(id).proposed.target)
+        ledger.leases._expire(lease, ledger.now + LEASE_WAIT_MAX_S + LEASE_S)
+
+    await box.backend.engine.journal.transact(hold, "write")
