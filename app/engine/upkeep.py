@@ -54,18 +54,19 @@ async def _prune_outputs(engine: Engine, retention_s: float) -> None:
 
 async def void_approvals(engine: Engine, actor: str) -> int:
     """After a restore: an approval that looks unspent may have been spent in the part of the journal that was lost."""
-    voided = 0
-    for state in (*sorted(UNSPENT), State.BLOCKED):
+    voided, states = 0, (*sorted(UNSPENT), State.BLOCKED)
+    for state in states:
         before: str | None = None
 
         def batch(ledger: Ledger) -> list[Operation]:
             nonlocal voided
             found = ledger.operations.search(Query(state=state, before=before, limit=BATCH))  # noqa: B023
-            for operation in found:
-                approved = operation.approval or approvals.is_promised(ledger, operation)
-                if approved and not operation.failed_for_good:
-                    engine.coordinator.step(ledger, operation, Trigger.VOID, actor)
-                    voided += 1
+            for delivery in dict.fromkeys(each.delivery for each in found):  # Whole, so that none is half approved.
+                for operation in ledger.operations.of_delivery(delivery):
+                    approved = operation.approval or approvals.is_promised(ledger, operation)
+                    if approved and operation.state in states and not operation.failed_for_good:
+                        engine.coordinator.step(ledger, operation, Trigger.VOID, actor)
+                        voided += 1
             return found
 
         while found := await engine.journal.transact(batch, "durable"):

@@ -313,6 +313,13 @@ def test_a_malformed_readback_is_reported_and_not_compared(side):
     assert found(intent, *both.values()) == [f"timestamp_malformed:{side}.pull.created_at"]
 
 
+def test_an_edit_within_the_second_may_show_the_same_time_in_any_spelling():
+    intent, before, after = recorded("01", STRICT)
+    same = before.pull_comments[1]["updated_at"].replace("Z", "+00:00")
+    after = altered(altered(after, "pull_comments[1].updated_at", same), "pull_timeline[3].updated_at", same)
+    assert found(intent, before, after) == []
+
+
 def test_a_changed_inline_comment_is_found():
     intent, before, after = recorded("03", NEUTRALIZATION)
     after = altered(after, "inline_comments.3[0].body", "Other.")

@@ -1,4 +1,8 @@
+import re
+
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from onceward.fsm.errors import UsageError
 from onceward.providers.git.network import Endpoint
@@ -93,3 +97,37 @@ def test_git_chooses_its_proxy_as_the_api_does(monkeypatch, variables, chosen):
     for name, value in variables.items():
         monkeypatch.setenv(name, value)
     assert Endpoint("https://forge.test:3000/a/b.git", "token", 1).proxy == chosen
+
+
+PIECES = ["https://", "ssh://", "git@", "bot:hunter2@", "example.test", "[::1]", ":", "2222", "/", "git", "ada/tool"]
+urls = st.lists(st.sampled_from([*PIECES, ".git", "..", *"@[]?#%\\ \n\0"]) | st.text(max_size=2), max_size=9).map(
+    "".join
+)
+
+
+@settings(derandomize=True, deadline=None, database=None, max_examples=1000)
+@given(st.sampled_from(["", "https://", "https://bot:hunter2@example.test/git/", "git@example.test:"]), urls)
+def test_any_remote_is_refused_or_names_a_plain_repository(start, rest):
+    try:
+        address = parse_remote(start + rest)
+        is_on(address, FORGE, SSH_URL)
+        found = repository_of(address, FORGE)
+    except UsageError as refusal:
+        found = refusal
+    if isinstance(found, UsageError):
+        assert "hunter2" not in str(found)
+    else:
+        assert [bool(re.fullmatch(r"[-.\w]+", part, re.ASCII)) and part != ".." for part in found.split("/")] == [
+            True
+        ] * 2
+        assert "hunter2" in rest or "hunter2" not in repr(address)
+
+
+@settings(derandomize=True, deadline=None, database=None, max_examples=500)
+@given(st.sampled_from(["", "https://"]), urls)
+def test_any_instance_url_is_refused_or_gets_a_spelling_that_is_final(start, rest):
+    try:
+        spelled = instance_url(start + rest)
+    except UsageError:
+        return
+    assert (instance_url(spelled), "@" in spelled.split("/")[2]) == (spelled, False)

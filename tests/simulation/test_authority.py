@@ -19,9 +19,11 @@ from onceward.fsm.records import Attempt, Cause
 from onceward.fsm.states import State
 from onceward.fsm.values import digest
 from onceward.operations import admission as a
-from onceward.operations.binding import Named
+from onceward.operations.binding import Named, Snapshot
 from onceward.operations.correction.machine import ordinary_patch_is_granted, profile_is_granted
 from onceward.operations.policy import Policy
+from onceward.operations.push.machine import lfs_objects_are_there
+from onceward.operations.push.records import Branch
 from support.sandboxes import submit
 from support.scenes import GRANTED
 
@@ -144,7 +146,9 @@ CASES = [
     (ordinary_patch_is_granted, True, lambda it: it.approve(allowed=GRANTED)),
     (ordinary_patch_is_granted, False, lambda it: it.approve(allowed=GRANTED, method="rule")),
     (ordinary_patch_is_granted, False, lambda it: it),
+    (ordinary_patch_is_granted, False, lambda it: it.give(approval=None)),
     (profile_is_granted, False, lambda it: it.propose(cautions=("reference-kept",))),
+    (lfs_objects_are_there, False, lambda it: it.give(reading=Live(Snapshot(Branch(None, missing_lfs=1))))),
     (g.adoption_has_lapsed, True, lambda it: it.give(results={"delegation_covers_it": False})),
 ]
 

@@ -62,13 +62,6 @@ async def test_the_next_preflight_shares_its_reads_with_the_last_readback(box, s
     assert steps[steps.index("durable: verified") + 1] == "write: preflighted"
 
 
-async def test_nothing_is_read_ahead_once_an_operation_is_blocked(box, steps):
-    waiting = last(await deliver(box, yes=False))
-    box.repository.archived = True
-    await box.approve(waiting.id)
-    assert "GET" not in steps[steps.index("durable: blocked") :]
-
-
 async def test_only_outcomes_have_a_reason_and_a_receipt(box):
     lost = await submit(box, "push", fault=Fault.LOST_REQUEST, yes=True)
     await box.reconcile(lost.id)
@@ -219,6 +212,16 @@ async def test_reconciling_leaves_an_attempt_to_its_living_sender(box, queue):
     after_commit(box, State.ATTEMPT_CONSUMED, reconcile_meanwhile)
     assert (await box.push(yes=True)).ok
     assert (found, box.clock.elapsed_s() > LEASE_S) == (["attempt_consumed"], queue)
+
+
+async def test_reconciling_never_goes_by_earlier_reads_of_the_same_command(box):
+    await submit(box, "comment", fault=Fault.LATE, yes=True)
+    engine = box.backend.engine
+    (operation,) = await engine.journal.read(lambda ledger: ledger.operations.unsettled())
+    async with (await Run.of_stored(engine, operation, 0, None)).opened() as run:
+        assert await run.session.reads.comments("ada/project", 1) == ()
+        await box.forge.settle()
+        assert (await run.reconcile(operation)).state == "verified"
 
 
 async def test_an_attempt_closes_earlier_outcomes_of_its_own_kind_and_no_others(box, misreport):

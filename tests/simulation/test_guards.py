@@ -1,10 +1,11 @@
 """Each guard on the forge, with its claim made false in each way while the operation waits."""
 
 import pytest
+from msgspec.structs import replace
 
 from onceward.testing import Fault, shapes
 from support.sandboxes import granted, hold_for_long, last, submit
-from support.scenes import GRANTED, KINDS
+from support.scenes import GRANTED, KINDS, deliver
 
 READER = {"permissions": {"push": False, "pull": True}}
 BY_EVE = {"user": shapes.user("eve")}
@@ -170,3 +171,81 @@ async def test_two_pull_requests_as_intended_are_not_the_one(box, opened):
     for _ in range(2):
         box.repository.open_pull("work", title=opened.title, body=opened.body, user="bot")
     assert last(await box.approve(waiting.id)).reason == "pull_exists"
+
+
+@pytest.mark.parametrize(("fork", "reason"), [("ada/project", None), ("eve/project", None), (None, "remote_mismatch")])
+async def test_a_pull_request_goes_only_between_a_fork_and_its_parent(box, monkeypatch, fork, reason):
+    ids, true = {box.repository.id, box.forge.create("eve/project").id}, shapes.repository
+    box.repository.push("work", box.checkout.head)
+
+    def repository(of):
+        return true(of) | ({"parent": {"id": min(ids - {of.id})}} if of.name == fork else {})
+
+    monkeypatch.setattr(shapes, "repository", repository)
+    assert last(await box.pr(title="Title", body="Body.", repo="eve/project")).reason == reason
+
+
+async def test_a_push_to_an_archived_fork_is_not_permitted(box, misreport):
+    upstream, box.repository.archived = box.forge.create("eve/project"), True
+    misreport("repository", parent={"id": upstream.id})
+    assert last(await box.push(repo="eve/project")).reason == "not_permitted"
+
+
+async def test_a_rebase_under_way_blocks(box, monkeypatch):
+    worktree = replace(box.checkout.worktree(), under_way="rebase")
+    monkeypatch.setattr(box.checkout, "worktree", lambda branch: worktree)
+    assert last(await box.push()).reason == "worktree_busy"
+
+
+async def test_a_pull_request_by_number_needs_no_checkout(box, opened, monkeypatch):
+    monkeypatch.setattr(box.checkout, "worktree", lambda branch: None)
+    assert (await box.comment(repo="ada/project", pr=1, yes=True)).ok
+
+
+async def test_a_journal_that_will_vanish_must_be_accepted(box):
+    box.backend.engine.journal_is_ephemeral = True
+    assert [last(await box.push(ephemeral_journal=each)).reason for each in (False, True)] == [
+        "journal_ephemeral",
+        None,
+    ]
+
+
+async def test_the_owner_is_told_to_record_missing_evidence_in_person(box):
+    assert "Record one: onceward evidence run unit --" in last(await box.push(require_evidence=["unit"])).message
+
+
+async def test_a_branch_with_nothing_new_opens_no_pull_request(box):
+    box.checkout.head = box.repository.branches["main"]
+    assert (await submit(box, "pr")).reason == "nothing_to_deliver"
+
+
+async def test_a_push_for_a_pull_request_that_was_closed_meanwhile_blocks_though_it_builds_on_nothing(box, opened):
+    old, box.checkout.head = box.checkout.head, box.repository.branches["main"]
+    box.checkout.commit()
+    waiting = last(await box.push(force_with_lease=old))
+    box.repository.close(opened)
+    assert last(await box.approve(waiting.id)).reason == "pull_closed"
+
+
+async def test_overwrite_covers_the_edit_that_was_there(box, opened):
+    box.repository.edit(opened, opened.body.replace("Body.", "Theirs."))
+    assert (await box.pr_body(body="Ours.", overwrite=True, yes=True)).ok
+
+
+async def test_a_correction_that_is_there_is_not_sent_again(box):
+    assert (await submit(box, "correction", yes=True)).state == "verified"
+    assert last(await box.correct(note="Words.", accept_ordinary_patch=True, yes=True)).state == "unchanged"
+
+
+async def test_a_correction_that_no_profile_could_verify_names_none(box, opened):
+    source = box.repository.open_issue("The task")
+    assert (await box.comment(note="Old.", source=source.number, yes=True)).ok
+    source.timeline[-1].ref_action = "neutered"
+    stopped = last(await box.correct(note="New.", accept_ordinary_patch=True))
+    assert (stopped.reason, "No profile permits that" in stopped.message) == ("profile_required", True)
+
+
+async def test_a_pull_request_behind_a_hopeless_push_names_that_and_not_the_head(box):
+    box.repository.commit("work")
+    await deliver(box)
+    assert [each.reason for each in (await box.list()).operations] == ["delivery_stopped", "not_fast_forward"]

@@ -93,3 +93,13 @@ async def test_an_outcome_of_preflight_survives_a_power_cut_once_it_is_reported(
     assert (await box.approve(waiting.id)).operations[0].state == "unchanged"
     disk.lose_power(Worst())
     assert (await only_operation(box)).state == "unchanged"
+
+
+async def test_an_interrupted_voiding_leaves_no_delivery_half_approved(box):
+    after_commit(box, State.PREFLIGHTED, crash)
+    with pytest.raises(JournalError):
+        await box.deliver(title="One", body="", yes=True)
+    after_commit(box, State.AWAITING_APPROVAL, crash)
+    with pytest.raises(JournalError):
+        await box.void_approvals()
+    assert {each.state for each in (await box.list()).operations} == {"awaiting_approval"}
