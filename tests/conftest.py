@@ -8,7 +8,7 @@ from onceward.lab.gitea import boot
 from onceward.lab.proxy import proxy
 from support.project import COLLABORATORS, OWNER, Project, make_template
 
-pytest_plugins = ["support.networks", "support.stores", "support.brokers", "support.sandboxes"]
+pytest_plugins = ["support.networks", "support.stores", "support.brokers", "support.pages", "support.sandboxes"]
 
 # No test searches, so the index need not be kept up; queues need not survive a restart.
 QUICK = {"indexer": {"ISSUE_INDEXER_TYPE": "db"}, "queue": {"TYPE": "channel"}}

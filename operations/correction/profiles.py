@@ -10,7 +10,11 @@ from onceward.operations.text.references import references
 
 
 def required_profile(intent: Intent, before: Readback) -> str | None:
-    """The profile under which this edit would verify, or None if it would under none."""
+    """The profile under which this edit would verify, or None if it would under none.
+
+    A profile permits one kind of change and demands none. So each covers an edit that `strict` does, and neither of
+    the wider two covers the other's.
+    """
     if intent.source in (None, intent.number) or intent.old_body == intent.new_body:
         return STRICT  # Gitea records no reference from a pull request to itself.
     recorded = [at(event, "ref_action") for event in entries(before.source_timeline) if refers_to_us(intent, event)]
@@ -21,15 +25,6 @@ def required_profile(intent: Intent, before: Readback) -> str | None:
     if live:
         return REFERENCE_NEUTRALIZATION if recorded == ["none"] else None
     return REFERENCE_KEPT if recorded else STRICT  # A neutered event has a live copy too.
-
-
-def suffices(intent: Intent, before: Readback) -> bool:
-    """Whether the approved profile could verify this edit.
-
-    A profile permits one kind of change and demands none. So each covers an edit that leaves the timeline alone, and
-    neither of the wider two covers the other's.
-    """
-    return required_profile(intent, before) in (STRICT, intent.profile)
 
 
 def refers_to_us(intent: Intent, event: object) -> bool:

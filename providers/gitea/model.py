@@ -39,7 +39,6 @@ class Repository(Answered, frozen=True):
     ssh_url: str
     html_url: str
     has_pull_requests: bool
-    object_format_name: str = "sha1"
     empty: bool = False
     parent: Parent | None = None  # What it is a fork of.
 

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from msgspec.structs import replace
 
 from onceward.operations.correction.compare import DEPTH_MAX, differences, list_differences
-from onceward.operations.correction.profiles import required_profile, suffices
+from onceward.operations.correction.profiles import required_profile
 from onceward.operations.correction.records import PROFILES, PULL_COLLECTIONS, Intent, Readback
 from onceward.operations.correction.verify import FINDINGS_MAX, flaws, verify
 from onceward.operations.text.handoff import Migration
@@ -80,7 +80,6 @@ def test_the_profile_is_predicted_before_the_write(number, required):
     for profile in PROFILES:
         intent, before, _ = recorded(number, profile)
         assert required_profile(intent, before) == required
-        assert suffices(intent, before) == (required in (profile, STRICT))
 
 
 def test_each_finding_names_the_path_that_differs():
@@ -387,7 +386,7 @@ def test_any_other_value_in_a_compared_field_is_found(field, value):
 )
 def test_no_answer_however_malformed_raises(path, value, profile):
     intent, before, after = replace(INTENT, profile=profile), altered(BEFORE, path, value), altered(AFTER, path, value)
-    suffices(intent, before)
+    required_profile(intent, before)
     verify(intent, BEFORE, after)
     if flaws(intent, before):
         assert verify(intent, before, after)
