@@ -30,11 +30,11 @@ class Postgres:
         self._settings = {"listen_addresses": "127.0.0.1", "port": self.port, "unix_socket_directories": "", **settings}
         self._server: subprocess.Popen[bytes] | None = None
         self._account = pwd.getpwnam("nobody") if os.geteuid() == 0 else None  # PostgreSQL will not run as root.
-        self._programs = programs.find("initdb").resolve().parent
+        self.programs = programs.find("initdb").resolve().parent
         if self._account:
             os.chown(root, self._account.pw_uid, self._account.pw_gid)
-            if not all(folder.stat().st_mode & stat.S_IXOTH for folder in self._programs.parents):
-                self._programs = _install_for_nobody(root / "programs")
+            if not all(folder.stat().st_mode & stat.S_IXOTH for folder in self.programs.parents):
+                self.programs = _install_for_nobody(root / "programs")
 
     def initialise(self) -> None:
         (self.root / "password").write_text(self.password)
@@ -75,7 +75,7 @@ class Postgres:
         account = self._account
         with (self.root / "postgres.log").open("ab") as log:
             return subprocess.Popen(
-                [self._programs / program, *arguments],
+                [self.programs / program, *arguments],
                 cwd=self.root,
                 env={"PATH": os.defpath, "PGDATA": str(self.root / "data")},
                 stdin=subprocess.DEVNULL,
@@ -88,7 +88,7 @@ class Postgres:
 
     def _failure(self) -> OncewardError:
         tail = (self.root / "postgres.log").read_text(errors="replace")[-LOG_TAIL_CHARS:]
-        return OncewardError("lab_failed", f"PostgreSQL in {self._programs} did not start. Its log ends:\n{tail}")
+        return OncewardError("lab_failed", f"PostgreSQL in {self.programs} did not start. Its log ends:\n{tail}")
 
 
 def _install_for_nobody(prefix: Path) -> Path:

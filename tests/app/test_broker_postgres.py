@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import subprocess
 
 import aiohttp
 import pytest
@@ -117,3 +118,23 @@ async def test_two_throwaway_runners_share_the_journal_with_no_broker(project, c
     project.front.release.set()
     await until(project.front.landed.is_set)
     assert (states(await job("rerun")), len(project.front.writes()), len(project.pulls())) == (FIRST, 2, 1)
+
+
+async def test_after_a_restore_no_spent_approval_is_used_again(project, configured, postgres, database_url, tmp_path):
+    def run(program, *arguments):
+        subprocess.run([postgres.programs / program, *arguments], check=True)
+
+    project.commit()
+    dump, schema = tmp_path / "onceward.dump", database_url.rpartition("%3D")[2]
+    async with Onceward(path=project.path, database_url=database_url) as forge:
+        project.api("PATCH", "", {"archived": True})
+        id = (await forge.push(yes=True)).operations[0].id
+        project.api("PATCH", "", {"archived": False})
+        run("pg_dump", "--format=custom", f"--file={dump}", f"--schema={schema}", postgres.url)
+        project.front.break_next("POST", "git-receive-pack", "lost")
+        assert states(await forge.resume(id, settle=0)) == [("push", "partial")]
+    run("pg_restore", "--no-owner", "--clean", f"--dbname={postgres.url}", dump)
+    async with Onceward(path=project.path, database_url=database_url) as forge:
+        assert await forge.void_approvals() == 1
+        assert states(await forge.resume(id)) == [("push", "awaiting_approval")]
+    assert len(project.front.writes()) == 1
