@@ -54,6 +54,8 @@ async def test_closing_cancels_what_is_under_way_and_starts_nothing_more(client,
 
 
 async def test_a_failure_that_nobody_waits_for_makes_no_noise(client, front, caplog):
+    gc.collect()  # What earlier tests left behind may complain too.
+    caplog.clear()
     front.answer_next("GET", USER, 200, {"Age": "9"})
     reader = client.reader()
     reading = asyncio.create_task(reader.account())
