@@ -12,7 +12,7 @@ from onceward.operations.evidence import EvidenceView, Report
 from onceward.operations.request import SETTLE_S, Allowance, Options, Request, Seconds, Worktree
 from onceward.results import Preview, Progress, Result
 
-Watcher = Callable[[Progress], None]
+type Watcher = Callable[[Progress], None]
 
 
 class Commits(Private, frozen=True):

@@ -79,5 +79,5 @@ def read(data: bytes) -> Content:
         return msgspec.json.decode(content, type=Content)
     except msgspec.ValidationError as error:
         raise Unsound(f"The bundle was changed, or holds a newer kind of record: {str(error)[:200]!a}.") from None
-    except (msgspec.DecodeError, UnicodeError, RecursionError):
+    except msgspec.DecodeError, UnicodeError, RecursionError:
         raise Unsound("The bundle is not whole JSON: its end is cut off, or it was changed.") from None

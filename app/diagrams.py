@@ -18,7 +18,7 @@ def write(folder: Path) -> list[Path]:
                 raise UsageError("file_exists", f"{path} is not a generated diagram. Move it, or name another folder.")
         folder.mkdir(parents=True, exist_ok=True)
         for path, text in pages.items():
-            path.write_text(text, encoding="utf-8", newline="\n")
+            path.write_text(text, newline="\n")
     except OSError as error:
         raise UsageError("file_unwritable", f"Cannot write to {folder}: {error.strerror}. Name another.") from None
     return list(pages)

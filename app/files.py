@@ -12,7 +12,7 @@ def is_absent(path: Path) -> bool:
     for each in (path, *path.parents):
         try:
             each.stat()
-        except (FileNotFoundError, NotADirectoryError):
+        except FileNotFoundError, NotADirectoryError:
             if each.is_symlink():
                 return False
         except OSError:

@@ -9,11 +9,11 @@ from onceward.fsm.errors import Refusal
 from onceward.providers.git.remotes import RemoteAddress
 from onceward.providers.ports import Clone, Transport
 from onceward.settings import Settings
+lazy from onceward.providers.git.clone import GitClone
+lazy from onceward.providers.gitea.transport import HttpTransport
 
 
 class ConfiguredForges:
-    """aiohttp and pygit2 are imported on first use, since reading the journal needs neither."""
-
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self._transports: dict[str, Transport] = {}
@@ -26,8 +26,6 @@ class ConfiguredForges:
     def transport(self, remote: RemoteAddress | None) -> Transport:
         login = self._settings.login(remote)
         if login.url not in self._transports:
-            from onceward.providers.gitea.transport import HttpTransport
-
             self._transports[login.url] = HttpTransport(login.url, login.token, timeout_s=self._settings.timeout_s)
             self._tokens[login.url] = login.token
         return self._transports[login.url]
@@ -44,6 +42,4 @@ class ConfiguredForges:
             await self._transports.popitem()[1].close()
 
     def _git(self, url: str, path: str, remote: str | None) -> Clone:
-        from onceward.providers.git.clone import GitClone
-
         return GitClone(path, url=url, token=self._tokens.get(url), timeout_s=self._settings.timeout_s, remote=remote)

@@ -22,6 +22,13 @@ from onceward.operations.evidence import Assignment, EvidenceView
 from onceward.operations.request import SETTLE_S, Options, Request, Worktree, checked
 from onceward.results import Preview, Result
 from onceward.settings import Settings
+lazy from onceward import runner
+lazy from onceward.broker.client import BrokerClient
+lazy from onceward.doctor import examine
+lazy from onceward.engine.engine import Engine
+lazy from onceward.engine.service import Service
+lazy from onceward.forges import ConfiguredForges
+lazy from onceward.providers.git import checkout
 
 
 class Common(TypedDict, total=False):
@@ -252,8 +259,6 @@ class Onceward:
 
         `env` names more variables to pass on. `on_output` gets the output as it comes, without known credentials.
         """
-        from onceward import runner
-
         asked = {"name": name, "command": command, "timeout": EVIDENCE_TIMEOUT_S if timeout is None else timeout}
         assignment = checked(asked | {"env": env}, Assignment)
         if operation is None:
@@ -267,16 +272,12 @@ class Onceward:
     async def export(self, id: str) -> bytes:
         """The bundle of an operation's delivery. Given a commit or a revision, the bundle of its evidence."""
         if not re.fullmatch(r"[0-9a-f]{24}", checked(id, str)):
-            from onceward.providers.git.checkout import resolve
-
             with contextlib.suppress(UsageError):  # What is no revision either is an unknown id.
-                id = await asyncio.to_thread(resolve, self.path, id)
+                id = await asyncio.to_thread(checkout.resolve, self.path, id)
         return await self.backend.export(id)
 
     async def doctor(self, repo: str | None = None, remote: str | None = None) -> tuple[Check, ...]:
         """Check all that a delivery from here needs. It sends no write."""
-        from onceward.doctor import examine
-
         return await examine(self.settings, lambda: self.backend, self.path, repo, remote)
 
     async def grant(
@@ -326,13 +327,7 @@ class Onceward:
 
     async def _connect(self) -> Backend:
         if self.settings.broker_url:
-            from onceward.broker.client import BrokerClient
-
             return await self._open.enter_async_context(BrokerClient(self.settings, self._on_progress))
-
-        from onceward.engine.engine import Engine
-        from onceward.engine.service import Service
-        from onceward.forges import ConfiguredForges
 
         engine = Engine.open(self.settings, ConfiguredForges(self.settings), policy_on_demand=True)
         self._open.push_async_callback(engine.close)
@@ -342,7 +337,7 @@ class Onceward:
 def local_user() -> str:
     try:
         return getpass.getuser()
-    except (KeyError, OSError):  # A container may run under an id that has no name.
+    except KeyError, OSError:  # A container may run under an id that has no name.
         return "unnamed"
 
 
@@ -356,8 +351,6 @@ def _fields(common: Mapping[str, object], kind: type[Request | Options]) -> dict
 
 def _capture(path: Path, arguments: dict[str, object], common: Common) -> tuple[Worktree | None, Commits | None]:
     """Pin the commit, and any commit that `arguments` name, so that later changes to the checkout change nothing."""
-    from onceward.providers.git import checkout
-
     names_pull = arguments.get("pr") is not None
     try:
         found = checkout.inspect(

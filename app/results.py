@@ -82,7 +82,7 @@ class Result(msgspec.Struct, frozen=True, omit_defaults=True):
         """Every operation is verified or unchanged, or the dry run is clean."""
         return self.exit_code == 0
 
-    def public(self) -> "Result":
+    def public(self) -> Result:
         return msgspec.structs.replace(self, preview=None)
 
 

@@ -8,7 +8,7 @@ import time
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, cast
+from typing import cast
 
 import pygit2
 from msgspec.structs import replace
@@ -25,9 +25,7 @@ from onceward.providers.git.store import common_folder, opened
 from onceward.settings import CREDENTIAL_VARIABLES, Settings, passwords_in
 from onceward.supervision import supervise
 from onceward.transcript import Transcript
-
-if TYPE_CHECKING:
-    from onceward.broker.client import BrokerClient
+lazy from onceward.broker.client import BrokerClient
 
 ALLOWED_VARIABLES = ("PATH", "LANG", "LC_ALL", "LC_CTYPE", "TZ", "TMPDIR", "USER", "LOGNAME")
 _SECRET_NAME = re.compile("TOKEN|SECRET|PASSW|CREDENTIAL|AUTH|KEY", re.IGNORECASE)

@@ -7,7 +7,6 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING
 from urllib.parse import unquote
 
 import platformdirs
@@ -16,9 +15,8 @@ from onceward.files import is_absent, read_text
 from onceward.fsm.errors import UsageError
 from onceward.operations.policy import Policy
 from onceward.providers.git.remotes import RemoteAddress, instance_url, parse_remote
-
-if TYPE_CHECKING:
-    from onceward.tea import TeaLogins
+lazy from onceward.policy_file import read_policy
+lazy from onceward.tea import TeaLogins
 
 TIMEOUT_S = 30.0
 TIMEOUT_S_MAX = 3600
@@ -99,7 +97,7 @@ class Settings:
         database_url: str | None = None,
         timeout_s: float | None = None,
         environment: Mapping[str, str] = os.environ,
-    ) -> "Settings":
+    ) -> Settings:
         """An empty variable counts as unset, as a missing secret of a CI job comes."""
 
         def get(name: str) -> str | None:
@@ -180,14 +178,10 @@ class Settings:
     def policy(self) -> Policy:
         if is_absent(self.policy_path):
             return Policy()
-        from onceward.policy_file import read_policy
-
         return read_policy(self.policy_path)
 
     @cached_property
-    def _tea(self) -> "TeaLogins":
-        from onceward.tea import TeaLogins
-
+    def _tea(self) -> TeaLogins:
         return TeaLogins.load()
 
 

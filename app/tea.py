@@ -7,6 +7,7 @@ from pathlib import Path
 
 import msgspec
 import platformdirs
+lazy import yaml
 
 from onceward.files import read_text
 from onceward.fsm.errors import UsageError
@@ -34,18 +35,16 @@ class TeaLogins:
     logins: tuple[TeaLogin, ...] = ()
 
     @classmethod
-    def load(cls) -> "TeaLogins":
+    def load(cls) -> TeaLogins:
         places = (platformdirs.user_config_path("tea") / "config.yml", Path(os.path.expanduser("~/.tea/tea.yml")))  # noqa: PTH111
         path = next(filter(os.path.exists, places), None)
         if path is None:
             return cls()
-        import yaml
-
         try:
             # BaseLoader keeps every value a string, so that a token or a name made of digits stays as it is written.
             document = yaml.load(read_text(path, "tea_unreadable"), yaml.BaseLoader)
             return cls(tuple(msgspec.convert(document or {}, _Config, strict=False).logins or ()))
-        except (yaml.YAMLError, msgspec.ValidationError, RecursionError):  # Their messages could quote a token.
+        except yaml.YAMLError, msgspec.ValidationError, RecursionError:  # Their messages could quote a token.
             message = f"{path} is not a list of tea logins. Mend it, or set GITEA_INSTANCE_URL and GITEA_TOKEN."
             raise UsageError("tea_unreadable", message) from None
 

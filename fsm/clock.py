@@ -3,9 +3,6 @@
 import asyncio
 import time
 from collections.abc import Callable
-from typing import TypeVar
-
-T = TypeVar("T")
 
 
 class Clock:
@@ -20,6 +17,6 @@ class Clock:
     async def sleep(self, seconds: float) -> None:
         await asyncio.sleep(seconds)
 
-    async def compute(self, work: Callable[[], T]) -> T:
+    async def compute[T](self, work: Callable[[], T]) -> T:
         """Do work that grows with users' input, without holding up the event loop."""
         return await asyncio.to_thread(work)

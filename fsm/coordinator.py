@@ -25,7 +25,7 @@ PREFLIGHTS_MAX = 3  # How often one command starts over because it lost its leas
 POLL_FIRST_S, POLL_MAX_S = 0.1, 1.0
 UNSENT = Answer("not_sent", "The command was interrupted first.")
 
-AnySession = Session[Any, Any]
+type AnySession = Session[Any, Any]
 
 
 class Given(TypedDict, total=False):

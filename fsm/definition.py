@@ -1,20 +1,15 @@
 """What the coordinator needs to know of a kind of operation."""
 
 from abc import ABC, abstractmethod
-from typing import Any, ClassVar, Generic, TypeVar
+from typing import Any, ClassVar
 
 from onceward.fsm.attempts import Answer
 from onceward.fsm.findings import Finding
 from onceward.fsm.machine import Machine
 from onceward.fsm.session import Reads, Session
 
-I = TypeVar("I")  # noqa: E741
-S = TypeVar("S")
-R = TypeVar("R", bound=Reads)
-W = TypeVar("W")
 
-
-class Definition(ABC, Generic[I, S, R, W]):
+class Definition[I, S, R: Reads, W](ABC):
     """An intent type `I`, a snapshot type `S`, and their use of a Reader `R` and a Writer `W`.
 
     The methods only read, write and compare. What may happen next is for `machine` alone to say.
@@ -29,7 +24,7 @@ class Definition(ABC, Generic[I, S, R, W]):
     async def observe(self, intent: I, reads: R) -> S:
         """Read all that the guards look at. Raises `Refusal` if that cannot be done."""
 
-    async def prepare(self, intent: I, session: Session[R, W]) -> None:
+    async def prepare(self, intent: I, session: Session[R, W]) -> None:  # noqa: B027
         """Do what must come before the reads of preflight, such as running a hook."""
 
     @abstractmethod
@@ -49,4 +44,4 @@ class Definition(ABC, Generic[I, S, R, W]):
         """The number of the pull request and the address at which a person can see the result."""
 
 
-AnyDefinition = Definition[Any, Any, Any, Any]
+type AnyDefinition = Definition[Any, Any, Any, Any]

@@ -11,12 +11,13 @@ from onceward.fsm.journal.ledger import Ledger
 from onceward.fsm.records import Approval, Operation
 from onceward.fsm.states import State
 
+# Declared covariant, so that one guard serves several kinds. It cannot be inferred for a class whose fields change.
 I = TypeVar("I", covariant=True)  # noqa: E741
 S = TypeVar("S", covariant=True)
 
 
 @dataclass(frozen=True, repr=False)
-class Live(Generic[S]):
+class Live[S]:
     """A snapshot read from the forge by this process. One from the journal is never wrapped in this."""
 
     snapshot: S
@@ -27,7 +28,7 @@ class Live(Generic[S]):
 
 
 @dataclass(repr=False)
-class Facts(Generic[I, S]):
+class Facts(Generic[I, S]):  # noqa: UP046
     """Also the model that `transitions` moves. `ledger` is the open transaction that will record the step."""
 
     ledger: Ledger
@@ -60,4 +61,4 @@ class Facts(Generic[I, S]):
         return self.live.snapshot
 
 
-AnyFacts = Facts[Any, Any]
+type AnyFacts = Facts[Any, Any]

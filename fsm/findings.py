@@ -31,7 +31,7 @@ class Finding(Record, frozen=True, omit_defaults=True):
         """What an approver passes to `--allow` for this finding and no other path's."""
         return self.code if self.path is None else f"{self.code}:{self.path}"
 
-    def public(self) -> "Finding":
+    def public(self) -> Finding:
         return msgspec.structs.replace(self, detail=None)
 
 

@@ -8,7 +8,7 @@ from onceward.fsm.machine import Guard, Machine, Row
 from onceward.fsm.states import State as S
 from onceward.fsm.states import Trigger as T
 
-Guards = tuple[Guard, ...]
+type Guards = tuple[Guard, ...]
 
 
 def lifecycle(

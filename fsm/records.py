@@ -157,7 +157,7 @@ class Operation(Record, frozen=True, kw_only=True, omit_defaults=True):
             return self.settled
         return self.cause is not None and self.cause.lasting
 
-    def replaces(self, older: "Operation") -> bool:
+    def replaces(self, older: Operation) -> bool:
         """Of two on one target. Going back to the commit that the forge has takes back the one that waits."""
         if self.state is State.UNCHANGED:
             return self.proposed.commit != older.proposed.commit

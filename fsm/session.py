@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Generic, Protocol, Self, TypeVar
+from typing import Protocol, Self
 
 from onceward.fsm.attempts import Answer, Permit
 from onceward.fsm.clock import Clock
@@ -26,19 +26,14 @@ class Reads(Protocol):
     def close(self) -> None: ...
 
 
-T = TypeVar("T")
-R = TypeVar("R", bound=Reads, covariant=True)
-W = TypeVar("W", covariant=True)
-
-
-class Outside(Protocol[R, W]):
+class Outside[R: Reads, W](Protocol):
     def reader(self) -> R: ...
 
     def writer(self, permit: Permit) -> W: ...
 
 
 @dataclass(frozen=True)
-class _Round(Generic[R]):
+class _Round[R: Reads]:
     reads: R
     began_s: float
     under: dict[str, Lease]  # What was held when it began.
@@ -48,7 +43,7 @@ class _NeedsSync(Exception):
     """Rolls back a transaction that must be made again as a durable one."""
 
 
-class Session(Generic[R, W]):
+class Session[R: Reads, W]:
     """Planning, a readback and the next preflight share one round of reads where that is sound.
 
     A round ends with each write and each wait. It serves a preflight only if it began under that target's lease.
@@ -90,7 +85,7 @@ class Session(Generic[R, W]):
             self._round.reads.close()
             self._round = None
 
-    async def transact(self, work: Callable[[Ledger], T], mode: Mode) -> T:
+    async def transact[T](self, work: Callable[[Ledger], T], mode: Mode) -> T:
         """An outcome is always on disk before anyone hears of it, so a `write` that reaches one becomes `durable`."""
 
         def without_outcome(ledger: Ledger) -> T:

@@ -14,7 +14,7 @@ from onceward.fsm.states import SUCCEEDED
 from onceward.operations.binding import Binding, Intent, Snapshot
 from onceward.providers.git.remotes import RemoteAddress, is_on
 
-Bound = Facts[Intent, Snapshot[Any]]
+type Bound = Facts[Intent, Snapshot[Any]]
 
 
 @guard("wrong_account")

@@ -2,7 +2,7 @@
 
 import asyncio
 from abc import abstractmethod
-from typing import Any, ClassVar, Generic, TypeVar
+from typing import Any, ClassVar
 
 from onceward.fsm.definition import Definition
 from onceward.fsm.findings import Finding
@@ -10,12 +10,8 @@ from onceward.operations.binding import Intent, Named, Snapshot, read_ground, re
 from onceward.operations.planning import Planner
 from onceward.operations.site import Reads, Site, Writes
 
-A = TypeVar("A")
-I = TypeVar("I", bound=Intent)  # noqa: E741
-H = TypeVar("H")
 
-
-class ForgeOperation(Planner[A], Definition[I, Snapshot[H], Reads, Writes], Generic[A, I, H]):
+class ForgeOperation[A, I: Intent, H](Planner[A], Definition[I, Snapshot[H], Reads, Writes]):
     """A command with arguments `A` that makes one operation: an intent `I` about something `H` that the forge holds."""
 
     scope: ClassVar[str]  # The token scope that its write takes.
@@ -60,4 +56,4 @@ class ForgeOperation(Planner[A], Definition[I, Snapshot[H], Reads, Writes], Gene
         return self.compare(intent, before.held, after.held)
 
 
-AnyOperation = ForgeOperation[Any, Any, Any]
+type AnyOperation = ForgeOperation[Any, Any, Any]

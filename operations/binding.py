@@ -1,7 +1,7 @@
 """What every intent is bound to: forge, account, repository, source and evidence."""
 
 import asyncio
-from typing import Generic, Literal, TypeVar
+from typing import Literal
 
 from onceward.fsm.errors import Refusal
 from onceward.fsm.values import Private, Record, digest
@@ -9,8 +9,6 @@ from onceward.operations.site import Reads
 from onceward.providers.capabilities import Capabilities
 from onceward.providers.git.remotes import RemoteAddress
 from onceward.providers.gitea.model import Issue, Repository, User
-
-H = TypeVar("H")
 
 JournalLife = Literal["lasting", "ephemeral", "ephemeral_accepted"]
 
@@ -53,7 +51,7 @@ class Ground(Record, frozen=True):
     source_digest: str | None
 
 
-class Snapshot(Private, Generic[H], frozen=True):
+class Snapshot[H](Private, frozen=True):
     """`held` is what the forge holds at the target. A readback checks only that, and has no `ground`."""
 
     held: H

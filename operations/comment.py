@@ -51,7 +51,7 @@ class Conversation(Private, frozen=True):
     ours: tuple[Comment, ...]  # By our account, with this correlation.
 
 
-CommentFacts = Facts[CommentIntent, Snapshot[Conversation]]
+type CommentFacts = Facts[CommentIntent, Snapshot[Conversation]]
 
 
 @condition

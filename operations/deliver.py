@@ -3,7 +3,6 @@
 import asyncio
 import dataclasses
 from collections.abc import Sequence
-from typing import TypeVar
 
 import msgspec
 
@@ -22,8 +21,6 @@ from onceward.operations.push.records import Lease, PushArguments
 from onceward.operations.text import section
 from onceward.providers.gitea.model import Pull
 
-P = TypeVar("P", bound=Private)
-
 
 class DeliverArguments(PrArguments, frozen=True, kw_only=True):
     force_with_lease: Lease | None = None
@@ -37,7 +34,7 @@ class DeliverArguments(PrArguments, frozen=True, kw_only=True):
     def __post_init__(self) -> None:
         self.part(CommentArguments)
 
-    def part(self, kind: type[P]) -> P:
+    def part[P: Private](self, kind: type[P]) -> P:
         """The arguments that one of the operations takes."""
         return msgspec.convert(self, kind, from_attributes=True)
 

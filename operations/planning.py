@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import ClassVar, Generic, TypeVar
+from typing import ClassVar
 
 from onceward.fsm.errors import Refusal, UsageError
 from onceward.fsm.findings import Finding
@@ -19,9 +19,6 @@ from onceward.operations.shown import Shown
 from onceward.operations.site import ForgeSession, Reads, Site
 from onceward.operations.text.references import defuse
 from onceward.providers.git.remotes import check_repository_name, repository_of
-
-A = TypeVar("A")
-T = TypeVar("T")
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -102,7 +99,7 @@ class Planning:
             return text
         return await self.site.clock.compute(lambda: defuse(text, self.repository))
 
-    async def recall(self, question: Callable[[Ledger], T]) -> T:
+    async def recall[T](self, question: Callable[[Ledger], T]) -> T:
         return await self.site.journal.read(question)
 
     async def hint(self, repository: str) -> dict[str, str]:
@@ -155,7 +152,7 @@ def repositories(request: Request, forge: str) -> tuple[str, str]:
     return repository, repository if repository.lower() == home.lower() else home
 
 
-class Planner(ABC, Generic[A]):
+class Planner[A](ABC):
     """A command: its arguments `A`, and how they become steps. Raises `Refusal` where no plan can be made."""
 
     command: ClassVar[str]

@@ -68,7 +68,7 @@ class Pulls(Private, frozen=True, kw_only=True):
         return tuple(pull for pull in self.matching if pull.state == "open")
 
 
-PrFacts = Facts[PrIntent, Snapshot[Pulls]]
+type PrFacts = Facts[PrIntent, Snapshot[Pulls]]
 
 
 def is_as_intended(pull: Pull, intent: PrIntent) -> bool:

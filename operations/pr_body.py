@@ -41,7 +41,7 @@ class Body(Private, frozen=True):
     pull: Pull
 
 
-BodyFacts = Facts[PrBodyIntent, Snapshot[Body]]
+type BodyFacts = Facts[PrBodyIntent, Snapshot[Body]]
 
 
 @condition

@@ -22,7 +22,7 @@ class HasPull(Protocol):
     def pull(self) -> Pull: ...
 
 
-PullFacts = Facts[PullIntent, Snapshot[Any]]
+type PullFacts = Facts[PullIntent, Snapshot[Any]]
 
 
 @guard("pull_closed")

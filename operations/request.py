@@ -1,14 +1,12 @@
 """What a caller asks for. The same records travel to a broker, so they hold no path of the caller's machine."""
 
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any
 
 import msgspec
 
 from onceward.fsm.errors import UsageError
 from onceward.fsm.values import Private, Record
 from onceward.providers.git.remotes import BRANCH_NAME, RemoteAddress
-
-T = TypeVar("T")
 
 SETTLE_S = 5.0
 SETTLE_S_MAX = 3600
@@ -58,7 +56,7 @@ class Options(Record, frozen=True, kw_only=True):
     settle: Seconds = SETTLE_S
 
 
-def checked(values: object, kind: type[T]) -> T:
+def checked[T](values: object, kind: type[T]) -> T:
     """`values` as a `kind`, with every constraint applied, also to records that were built by hand."""
     try:
         return msgspec.json.decode(msgspec.json.encode(values), type=kind)

@@ -25,10 +25,10 @@ class Site:
         self._clone: Clone | None = None
         self._lines: dict[RefUpdate, PushLine] = {}
 
-    def reader(self) -> "Reads":
+    def reader(self) -> Reads:
         return Reads(self, self._transport)
 
-    def writer(self, permit: Permit) -> "Writes":
+    def writer(self, permit: Permit) -> Writes:
         return Writes(self, self._transport, permit)
 
     async def clone(self) -> Clone:
@@ -99,4 +99,4 @@ class Writes(Writer):
             line.close()
 
 
-ForgeSession = Session[Reads, Writes]
+type ForgeSession = Session[Reads, Writes]

@@ -1,12 +1,10 @@
 """The two seams to the outside: HTTP to the forge, and a store of commits. Simulation replaces exactly these."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Protocol, TypeVar
+from typing import Protocol
 
 from onceward.fsm.attempts import Answer, Permit
 from onceward.fsm.values import Private, Record
-
-T = TypeVar("T")
 
 
 class Response(Private, frozen=True):
@@ -61,7 +59,7 @@ class Commit(Private, frozen=True):
 
 
 # A commit and, lazily, its changes. For a merge, only what it does beyond joining its parents.
-History = Iterator[tuple[Commit, Iterator[Change]]]
+type History = Iterator[tuple[Commit, Iterator[Change]]]
 
 
 class RefUpdate(Record, frozen=True):
@@ -102,7 +100,7 @@ class Clone(Protocol):
     async def commits(self, tip: str, without: Sequence[str]) -> tuple[Commit, ...]:
         """The commits of `tip` that none of `without` has, oldest first."""
 
-    async def scan(self, tip: str, without: Sequence[str], review: Callable[[History], T]) -> T:
+    async def scan[T](self, tip: str, without: Sequence[str], review: Callable[[History], T]) -> T:
         """Call `review` on those same commits, off the event loop."""
 
     async def patches(self, tip: str, without: Sequence[str]) -> str:

@@ -3,7 +3,7 @@
 import asyncio
 import time
 from collections.abc import Coroutine
-from typing import Any, TypeVar
+from typing import Any
 
 import msgspec
 from aiohttp import web
@@ -16,8 +16,6 @@ from onceward.engine.service import Service
 from onceward.fsm.errors import JournalError, OncewardError, UsageError
 from onceward.providers.git import packs
 from onceward.results import Progress
-
-T = TypeVar("T")
 
 DOWNLOADS_AT_ONCE_MAX = 2
 
@@ -65,7 +63,7 @@ class Api:
         telemetry.log("call", method=name, by=caller and caller.name, error=code, seconds=round(took_s, 3))
         return reply.response
 
-    async def _answer(self, reply: "_Reply", caller: Caller, token: str, name: str, body: bodies.Body) -> None:
+    async def _answer(self, reply: _Reply, caller: Caller, token: str, name: str, body: bodies.Body) -> None:
         if name == "upload_of":
             return await self._download(reply, caller, _decode(body, calls.UploadOf).id)
         events: asyncio.Queue[Progress | None] = asyncio.Queue()
@@ -97,7 +95,7 @@ class Api:
         call: Coroutine[Any, Any, object] = getattr(service, name)(*given.values())
         return call
 
-    async def _download(self, reply: "_Reply", caller: Caller, id: str) -> None:
+    async def _download(self, reply: _Reply, caller: Caller, id: str) -> None:
         caller.require("fetch an upload", "runner", "approver")
         async with self._downloads:
             proposal, pack = await self._broker.engine.journal.read(lambda ledger: stored.upload(ledger, caller, id))
@@ -140,7 +138,7 @@ class _Reply:
         return failure
 
 
-def _decode(body: bodies.Body, kind: type[T]) -> T:
+def _decode[T](body: bodies.Body, kind: type[T]) -> T:
     try:
         return msgspec.json.decode(body.arguments, type=kind)
     except (msgspec.DecodeError, UnicodeError, RecursionError) as error:

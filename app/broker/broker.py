@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 from collections import defaultdict
 from collections.abc import AsyncIterator, Coroutine
-from typing import Any, TypeVar
+from typing import Any
 
 from onceward.backend import Watcher
 from onceward.broker import telemetry
@@ -17,8 +17,6 @@ from onceward.fsm.journal.ledger import Ledger
 from onceward.operations.gate import Gate
 from onceward.providers.gitea.reader import Reader
 from onceward.settings import Settings
-
-T = TypeVar("T")
 
 DRAIN_S_MAX = 60.0
 TURNS_MAX = 16  # A burst queues here, with no lease held and no timeout running, and not at the forge.
@@ -63,13 +61,13 @@ class Broker:
     def service(self, caller: Caller, watcher: Watcher | None = None) -> Service:
         return Service(self.engine, caller, watcher)
 
-    async def carry(self, work: Coroutine[Any, Any, T]) -> T:
+    async def carry[T](self, work: Coroutine[Any, Any, T]) -> T:
         """Finish `work` even if its caller hangs up, and before the broker stops."""
         return await asyncio.shield(self.start(work))
 
-    def start(
+    def start[T](
         self, work: Coroutine[Any, Any, T], token: str | None = None, in_turn_of: Caller | None = None
-    ) -> "asyncio.Task[T]":
+    ) -> asyncio.Task[T]:
         async def visit() -> T:
             with contextlib.closing(work):
                 async with self._turn(in_turn_of) if in_turn_of else contextlib.nullcontext(), self.forges.visit(token):
@@ -102,7 +100,7 @@ class Broker:
                 raise stopping()
             yield
 
-    def _finished(self, task: "asyncio.Task[Any]") -> None:
+    def _finished(self, task: asyncio.Task[Any]) -> None:
         self._carried.discard(task)
         if not task.cancelled() and (error := task.exception()) and not isinstance(error, OncewardError):
             telemetry.log_fault(error)

@@ -4,7 +4,7 @@ import asyncio
 import math
 import time
 from collections.abc import Awaitable, Callable, Coroutine
-from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, Self, TypeVar, cast
+from typing import Any, Concatenate, Self, cast
 
 import msgspec
 from msgspec.structs import replace
@@ -18,12 +18,7 @@ from onceward.fsm.values import digest, encode
 from onceward.operations.request import Options, Request, checked
 from onceward.results import Result
 from onceward.settings import Settings
-
-if TYPE_CHECKING:
-    from onceward.broker.checkout import Checkout
-
-P = ParamSpec("P")
-T = TypeVar("T")
+lazy from onceward.broker.checkout import Checkout
 
 PUSHING = ("deliver", "push")
 NEEDING_COMMITS = (*PUSHING, "pr")
@@ -33,10 +28,10 @@ FOLLOWED_MAX = 1000  # Unfinished pushes whose checkouts one client remembers.
 _PASSING = ("broker_unreachable", "broker_stopping", "journal_unavailable")
 
 
-def _remote(
+def _remote[**P, T](
     method: Callable[Concatenate[Backend, P], Coroutine[Any, Any, T]],
-) -> Callable[Concatenate["BrokerClient", P], Coroutine[Any, Any, T]]:
-    async def call(client: "BrokerClient", /, *args: P.args, **kwargs: P.kwargs) -> T:
+) -> Callable[Concatenate[BrokerClient, P], Coroutine[Any, Any, T]]:
+    async def call(client: BrokerClient, /, *args: P.args, **kwargs: P.kwargs) -> T:
         return cast(T, await client._call(method.__name__, wire.shape(method.__name__).arguments(*args, **kwargs)))
 
     return call
@@ -79,8 +74,6 @@ class BrokerClient:
     async def submit(self, request: Request, options: Options, commits: Commits | None) -> Result:
         if not (commits and request.worktree and request.command in NEEDING_COMMITS):
             return await self._submit_once(request, options, b"")
-        from onceward.broker.checkout import Checkout  # It brings in pygit2.
-
         checkout = Checkout(commits, request.worktree)
         if request.command in PUSHING and not (options.dry_run or request.arguments.get("no_verify")):
             await checkout.run_pre_push()
@@ -156,14 +149,14 @@ class BrokerClient:
                 await checkout.track()
 
 
-def _decode(answer: bytes, kind: type[T]) -> T:
+def _decode[T](answer: bytes, kind: type[T]) -> T:
     try:
         return msgspec.json.decode(answer, type=kind)
     except msgspec.DecodeError:
         raise wire.mismatch("The broker's answer has an unknown shape.") from None
 
 
-async def _patiently(ask: Callable[[], Awaitable[T]], patience_s: Callable[[], float]) -> T:
+async def _patiently[T](ask: Callable[[], Awaitable[T]], patience_s: Callable[[], float]) -> T:
     """Ask again while the broker or its journal is away. Only for calls that are safe to repeat."""
     pause_s, until_s = PAUSE_FIRST_S, None
     while True:

@@ -90,9 +90,9 @@ class Connection:
                 f"The certificate of {self.url} is not trusted. Set SSL_CERT_FILE to the authority that signed it."
             )
             raise UsageError("broker_untrusted", message) from None
-        except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError):
+        except aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError:
             raise NoAnswer(self.url, "no connection could be made", sent=False) from None
-        except (aiohttp.ClientError, TimeoutError):
+        except aiohttp.ClientError, TimeoutError:
             raise NoAnswer(self.url, "the connection was lost", sent=True) from None
 
     def _check_sender(self, response: aiohttp.ClientResponse) -> None:

@@ -31,7 +31,7 @@ from onceward.settings import Settings
 
 UNPACKING_AT_ONCE_MAX = 2
 
-Upload = Callable[[], Awaitable[bytes | None]]
+type Upload = Callable[[], Awaitable[bytes | None]]
 
 
 class UploadRef(Record, frozen=True, tag="upload"):
@@ -44,7 +44,7 @@ class UploadRef(Record, frozen=True, tag="upload"):
 @dataclass(repr=False)
 class _Visit:
     token: str | None
-    clones: dict[str, "asyncio.Task[Clone]"] = field(default_factory=dict)
+    clones: dict[str, asyncio.Task[Clone]] = field(default_factory=dict)
     folders: list[Path] = field(default_factory=list)
 
 

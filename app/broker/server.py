@@ -85,7 +85,7 @@ def _app(broker: Broker) -> web.Application:
     async def health(_: web.Request) -> web.Response:
         try:
             await asyncio.wait_for(broker.engine.journal.read(lambda _: None), HEALTH_TIMEOUT_S)
-        except (JournalError, TimeoutError):
+        except JournalError, TimeoutError:
             status = "journal_unavailable"
         else:
             status = "stopping" if broker.stopping.is_set() else "ok"

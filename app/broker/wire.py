@@ -42,7 +42,7 @@ class Failure(msgspec.Struct, frozen=True):
     kind: Kind
 
     @classmethod
-    def of(cls, error: OncewardError) -> "Failure":
+    def of(cls, error: OncewardError) -> Failure:
         return cls(error.code, error.message, next(kind for kind, each in _ERRORS.items() if isinstance(error, each)))
 
     def error(self) -> OncewardError:

@@ -4,8 +4,10 @@ import io
 import os
 import sys
 from collections.abc import Iterable
+lazy import json
 
 import click
+lazy import msgspec
 
 from onceward.terminal import Screen
 
@@ -26,8 +28,6 @@ class Console:
     def answer(self, document: object, lines: Iterable[str]) -> None:
         """What the command has to say, in both forms."""
         if self.wants_json:
-            import msgspec
-
             self._document(msgspec.to_builtins(document))
         else:
             self.out.lines(lines)
@@ -39,8 +39,6 @@ class Console:
             self.err.lines(self.err.hanging(self.err.style("error: ", "red", bold=True), message))
 
     def _document(self, document: object) -> None:
-        import json
-
         self._has_answered = True
         self.out.lines([json.dumps(document)])  # Pure ASCII: safe in any encoding and on any terminal.
 

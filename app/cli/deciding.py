@@ -1,7 +1,6 @@
 """Commands that move an operation that is already recorded."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 import click
 
@@ -10,10 +9,11 @@ from onceward.cli.console import Console
 from onceward.cli.flags import command, given
 from onceward.fsm.errors import UsageError
 from onceward.fsm.states import State
-
-if TYPE_CHECKING:
-    from onceward.library import Onceward
-    from onceward.results import OperationView, Result
+lazy from onceward.cli import words
+lazy from onceward.cli.asking import decide
+lazy from onceward.cli.session import Session, call
+lazy from onceward.library import Onceward
+lazy from onceward.results import OperationView, Result
 
 QUEUE_PAGE = 200
 NOTHING_WAITS = "Nothing waits for approval."
@@ -49,9 +49,6 @@ def approve(
             raise click.UsageError("These flags approve one delivery, so give its id.", click.get_current_context())
         return _walk_queue(console, timeout, settle) if console.can_ask else _list_queue(console)
 
-    from onceward.cli.asking import decide
-    from onceward.cli.session import Session
-
     session = Session(console, timeout, id)
     if console.can_ask and not yes:
         return session.act(lambda _: decide(session, id, names, settle, digest))
@@ -63,8 +60,6 @@ def approve(
 @click.option("--reason", metavar="TEXT", help="What the submitter is told.")
 def deny(console: Console, id: str, reason: str | None) -> int:
     """Turn down a waiting or blocked delivery for good."""
-    from onceward.cli.session import Session
-
     return Session(console).act(lambda forge: forge.deny(id, reason=reason))
 
 
@@ -76,8 +71,6 @@ def resume(console: Console, id: str, timeout: float | None, settle: float | Non
 
     Every guard is checked again. An approval that is still good is kept, and a spent attempt is never repeated.
     """
-    from onceward.cli.session import Session
-
     return Session(console, timeout, id).act(lambda forge: forge.resume(id, **given(settle=settle)))
 
 
@@ -89,8 +82,6 @@ def reconcile(console: Console, id: str | None, timeout: float | None, settle: f
 
     It sends nothing.
     """
-    from onceward.cli.session import Session
-
     session = Session(console, timeout, id)
     return session.act(lambda forge: forge.reconcile(id, **given(settle=settle)), "No attempt is open.")
 
@@ -103,8 +94,6 @@ def abandon(console: Console, id: str, reason: str | None) -> int:
 
     If its write could still land, a later one to the same target still takes --supersedes.
     """
-    from onceward.cli.session import Session
-
     return Session(console).act(lambda forge: forge.abandon(id, reason=reason))
 
 
@@ -113,12 +102,10 @@ def abandon(console: Console, id: str, reason: str | None) -> int:
 @click.option("--timeout", type=flags.seconds, metavar="SECONDS", help="Then report it as it stands. Default: never.")
 def wait(console: Console, id: str, timeout: float | None) -> int:
     """Stay until a delivery has an outcome, and report it."""
-    from onceward.cli.session import Session
-
     return Session(console, id=id).act(lambda forge: forge.wait(id, timeout=timeout))
 
 
-async def _queue(forge: "Onceward") -> Sequence["OperationView"]:
+async def _queue(forge: Onceward) -> Sequence[OperationView]:
     """Every waiting operation, oldest first."""
     found: list[OperationView] = []
     while True:
@@ -129,10 +116,6 @@ async def _queue(forge: "Onceward") -> Sequence["OperationView"]:
 
 
 def _list_queue(console: Console) -> int:
-    from onceward.cli import words
-    from onceward.cli.session import call
-    from onceward.results import Result
-
     waiting = Result(tuple(call(_queue)))
     lines = words.table(console.out, waiting.operations) + words.next_steps(console.out, waiting.operations)
     console.answer(waiting, lines if waiting.operations else [NOTHING_WAITS])
@@ -140,13 +123,9 @@ def _list_queue(console: Console) -> int:
 
 
 def _walk_queue(console: Console, timeout: float | None, settle: float | None) -> int:
-    from onceward.cli.asking import decide
-    from onceward.cli.session import Session
-    from onceward.results import Result
-
     session, screen = Session(console, timeout), console.err
 
-    async def walk(forge: "Onceward") -> "Result":
+    async def walk(forge: Onceward) -> Result:
         ids = {each.delivery: each.id for each in await _queue(forge) if each.id}.values()
         operations, notices = list["OperationView"](), list[str]()
         for position, id in enumerate(ids, 1):

@@ -10,8 +10,8 @@ import click
 
 from onceward.cli.console import Console, pass_console
 
-Function = Callable[..., Any]
-Decorator = Callable[[Function], Function]
+type Function = Callable[..., Any]
+type Decorator = Callable[[Function], Function]
 
 NUMBER_MAX = 2**31 - 1
 _UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
@@ -66,7 +66,7 @@ def moment(text: str) -> datetime:
         if ago := re.fullmatch(r"(\d+(?:\.\d+)?)([smhdw])", text):
             return datetime.now(UTC) - timedelta(**{_UNITS[ago[2]]: float(ago[1])})
         return datetime.fromisoformat(text).astimezone()
-    except (ValueError, OverflowError):
+    except ValueError, OverflowError:
         raise ValueError("Give a date or time such as 2026-01-31T09:00, or an age such as 30m, 2h or 7d.") from None
 
 

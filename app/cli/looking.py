@@ -1,6 +1,6 @@
 """Commands that only read the journal."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
@@ -8,19 +8,17 @@ from onceward.cli import flags
 from onceward.cli.console import Console
 from onceward.cli.flags import command, given
 from onceward.fsm.states import State
-
-if TYPE_CHECKING:
-    from onceward.library import Onceward
-    from onceward.results import Preview
+lazy from onceward.cli import previews, words
+lazy from onceward.cli.session import call
+lazy from onceward.library import Onceward
+lazy from onceward.results import Preview
+lazy from onceward.terminal import visible
 
 
 @command("show", "show ID", "show ID --json")
 @click.argument("id")
 def show(console: Console, id: str) -> int:
     """Show one operation with its history and receipt."""
-    from onceward.cli import words
-    from onceward.cli.session import call
-
     result = call(lambda forge: forge.show(id))
     console.answer(result.public(), words.detail(console.out, result.operations[0]))
     return 0
@@ -36,9 +34,6 @@ def show(console: Console, id: str) -> int:
 @click.option("--before", metavar="ID", help="The next page: only what is older than this operation.")
 def list_(console: Console, /, **filters: Any) -> int:
     """List operations, newest first."""
-    from onceward.cli import words
-    from onceward.cli.session import call
-
     result = call(lambda forge: forge.list(**given(**filters)))
     lines = words.table(console.out, result.operations) if result.operations else ["There are no such operations."]
     console.answer(result.public(), lines)
@@ -53,11 +48,8 @@ def preview(console: Console, id: str, patches: bool) -> int:
 
     Pass the digest to `onceward approve --digest` to approve exactly this.
     """
-    from onceward.cli import previews
-    from onceward.cli.session import call
-    from onceward.terminal import visible
 
-    async def read(forge: "Onceward") -> tuple["Preview", str | None]:
+    async def read(forge: Onceward) -> tuple[Preview, str | None]:
         return await forge.preview(id), await forge.backend.patches(id) if patches else None
 
     shown, text = call(read)

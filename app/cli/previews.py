@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 
+lazy import pygit2
+
 from onceward.cli.words import DIGITS_SHOWN, count, fields, findings
 from onceward.operations.shown import Shown, ShownCommit
 from onceward.results import Preview
@@ -46,7 +48,6 @@ def _commits(screen: Screen, commits: Sequence[ShownCommit], verb: str, color: s
 
 
 def _diff(old: str, new: str) -> str:
-    import pygit2  # `difflib` can take minutes on a long text.
-
+    """By libgit2, since `difflib` can take minutes on a long text."""
     patch = pygit2.Patch.create_from(f"{old}\n".encode(), f"{new}\n".encode(), flag=pygit2.enums.DiffOption.FORCE_TEXT)
     return "".join(hunk.header + "".join(line.origin + line.content for line in hunk.lines) for hunk in patch.hunks)

@@ -4,6 +4,7 @@ import contextlib
 import itertools
 import os
 from collections.abc import Sequence
+lazy import traceback
 
 import click
 
@@ -74,8 +75,6 @@ def run(argv: Sequence[str]) -> int:
         with contextlib.suppress(OSError):
             console.fail(code, message)
         if exit_code == 1 and os.environ.get("ONCEWARD_DEBUG"):
-            import traceback
-
             console.err.write("".join(traceback.format_tb(error.__traceback__)))
         return exit_code
 

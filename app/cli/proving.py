@@ -3,6 +3,7 @@
 import os
 from pathlib import Path
 from typing import Any
+lazy import tempfile
 
 import click
 
@@ -11,6 +12,9 @@ from onceward.cli.console import Console
 from onceward.cli.flags import command, given
 from onceward.fsm.errors import UsageError
 from onceward.terminal import Stream, visible
+lazy from onceward import bundles
+lazy from onceward.cli import words
+lazy from onceward.cli.session import call
 
 
 @command("run", "evidence run unit -- pytest -q", "evidence run lint --operation ID --timeout 300 -- make lint")
@@ -26,9 +30,6 @@ def run(console: Console, name: str, argv: tuple[str, ...], **options: Any) -> i
 
     A run that passed satisfies --require-evidence NAME for that commit. This is no sandbox.
     """
-    from onceward.cli import words
-    from onceward.cli.session import call
-
     output = Stream(console.err if console.wants_json else console.out)
     try:
         record = call(lambda forge: forge.evidence_run(name, argv, on_output=output.write, **given(**options)))
@@ -57,8 +58,6 @@ def export(console: Console, id: str, output: Path) -> int:
     ID names a delivery, or a commit for its evidence alone. The bundle holds the content that was sent,
     so only you may read the file. It holds no credential.
     """
-    from onceward.cli.session import call
-
     bundle = call(lambda forge: forge.export(id))
     _write_privately(output, bundle)
     console.answer({"output": str(output), "size_bytes": len(bundle)}, [f"Wrote {visible(str(output))}."])
@@ -69,9 +68,6 @@ def export(console: Console, id: str, output: Path) -> int:
 @click.argument("file", type=click.Path(path_type=Path, readable=False))
 def replay(console: Console, file: Path) -> int:
     """Check a bundle's chain and verify it again, offline."""
-    from onceward import bundles
-    from onceward.cli import words
-
     replayed = bundles.replay(file)
     lines = [line for problem in replayed.problems for line in console.out.hanging("Problem: ", problem)]
     lines += words.table(console.out, replayed.operations) if replayed.operations else []
@@ -85,8 +81,6 @@ def replay(console: Console, file: Path) -> int:
 
 def _write_privately(path: Path, content: bytes) -> None:
     """The file appears whole or not at all."""
-    import tempfile
-
     if str(path) == "-" or (path.exists() and not path.is_file()):  # A rename would replace a pipe, not write to it.
         raise UsageError("file_unwritable", f"{path} is not a regular file. Name another with --output.")
     try:

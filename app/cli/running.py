@@ -3,6 +3,8 @@
 import gc
 from pathlib import Path
 from typing import Any
+lazy import contextlib
+lazy import signal
 
 import click
 
@@ -11,6 +13,13 @@ from onceward.cli.console import Console
 from onceward.cli.flags import command, given
 from onceward.fsm.errors import UsageError
 from onceward.terminal import visible
+lazy from onceward.broker import server
+lazy from onceward.cli.session import call, until_signalled
+lazy from onceward.cli.words import count
+lazy from onceward.demo.stage import set_up
+lazy from onceward.demo.story import Story
+lazy from onceward.diagrams import write
+lazy from onceward.settings import Settings
 
 SERVER_ALLOCATIONS_PER_COLLECTION = 2000  # A server needs short pauses more than a quick start.
 _CHECK_COLORS = {"ok": "green", "warning": "yellow", "failed": "red"}
@@ -31,9 +40,6 @@ def serve(console: Console, listen: tuple[str, int], public_url: str | None) -> 
 
     It alone holds the forge's token and the journal. On SIGTERM it finishes what is in flight, then stops.
     """
-    from onceward.broker import server
-    from onceward.cli.session import until_signalled
-    from onceward.settings import Settings
 
     def announce(url: str) -> None:
         console.answer({"url": url}, [f"The broker is ready at {visible(url)}"])
@@ -56,8 +62,6 @@ def grant(console: Console, name: str, **terms: Any) -> int:
 
     It prints the token for ONCEWARD_TOKEN, which is shown only this once.
     """
-    from onceward.cli.session import call
-
     token = call(lambda forge: forge.grant(name, **given(**terms)))
     console.answer({"token": token}, [token])
     return 0
@@ -67,8 +71,6 @@ def grant(console: Console, name: str, **terms: Any) -> int:
 @click.argument("name")
 def revoke(console: Console, name: str) -> int:
     """End a grant, and block what it has not yet sent."""
-    from onceward.cli.session import call
-
     call(lambda forge: forge.revoke(name))
     console.answer({"revoked": name}, [f"Revoked the grant of {visible(name)}."])
     return 0
@@ -77,9 +79,6 @@ def revoke(console: Console, name: str) -> int:
 @command("prune", "prune")
 def prune(console: Console) -> int:
     """Delete private content past its retention. Receipts stay."""
-    from onceward.cli.session import call
-    from onceward.cli.words import count
-
     pruned = call(lambda forge: forge.prune())
     console.answer({"pruned": pruned}, [f"Deleted the private content of {count(pruned, 'operation')}."])
     return 0
@@ -91,9 +90,6 @@ def void_approvals(console: Console) -> int:
 
     One that looks unspent in a backup may have been spent since.
     """
-    from onceward.cli.session import call
-    from onceward.cli.words import count
-
     voided = call(lambda forge: forge.void_approvals())
     console.answer({"voided": voided}, [f"Took back {count(voided, 'approval')}."])
     return 0
@@ -105,8 +101,6 @@ def mcp(console: Console) -> int:
 
     It speaks the protocol on standard input and output. No tool approves.
     """
-    from onceward.cli.session import until_signalled
-
     try:
         from onceward import mcp_server
     except ModuleNotFoundError as error:
@@ -122,8 +116,6 @@ def mcp(console: Console) -> int:
 @flags.repository
 def doctor(console: Console, repo: str | None, remote: str | None) -> int:
     """Check the settings, journal, checkout, forge and token."""
-    from onceward.cli.session import call
-
     checks, screen, lines = call(lambda forge: forge.doctor(repo=repo, remote=remote)), console.out, []
     for check in checks:
         label = screen.style(f"{check.status:8}", _CHECK_COLORS[check.status]) + f"{visible(check.name):14} "
@@ -137,8 +129,6 @@ def doctor(console: Console, repo: str | None, remote: str | None) -> int:
 @click.option("--output", "-o", type=click.Path(path_type=Path), default="diagrams", show_default=True, metavar="DIR")
 def diagrams(console: Console, output: Path) -> int:
     """Draw each state machine from the table that runs it."""
-    from onceward.diagrams import write
-
     files = [str(each) for each in write(output)]
     console.answer({"files": files}, map(visible, files))
     return 0
@@ -151,12 +141,6 @@ def demo(console: Console, keep: bool) -> int:
 
     It runs on loopback in a temporary folder, and uses none of your settings.
     """
-    import contextlib
-    import signal
-
-    from onceward.demo.stage import set_up
-    from onceward.demo.story import Story
-
     for number in (signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, signal.default_int_handler)  # So that Gitea is stopped and the folder removed.
     screen = console.err if console.wants_json else console.out

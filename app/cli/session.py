@@ -3,7 +3,7 @@
 import asyncio
 import signal
 from collections.abc import Awaitable, Callable, Coroutine
-from typing import Any, TypeVar
+from typing import Any
 
 import click
 
@@ -14,12 +14,10 @@ from onceward.fsm.states import OUTCOMES
 from onceward.library import Onceward
 from onceward.results import Progress, Result
 
-T = TypeVar("T")
-
 SIGNALS = (signal.SIGINT, signal.SIGTERM)
 
 
-def until_signalled(work: Coroutine[Any, Any, T]) -> T:
+def until_signalled[T](work: Coroutine[Any, Any, T]) -> T:
     """Ctrl-C or SIGTERM cancels the work, which may then tidy up. Another Ctrl-C ends the process at once."""
     loop = asyncio.new_event_loop()  # `asyncio.run` would wait at the end for threads that are stuck on the network.
     task = loop.create_task(work)
@@ -37,7 +35,7 @@ def until_signalled(work: Coroutine[Any, Any, T]) -> T:
         raise click.Abort from None
 
 
-def call(work: Callable[[Onceward], Awaitable[T]]) -> T:
+def call[T](work: Callable[[Onceward], Awaitable[T]]) -> T:
     """For a command that moves no operation."""
 
     async def opened() -> T:

@@ -9,6 +9,7 @@ import click
 
 from onceward.cli.console import Console
 from onceward.fsm.errors import UsageError
+lazy from onceward.operations.gate.limits import TEXT_BYTES_MAX
 
 
 def text(console: Console, name: str, inline: str | None, file: str | None) -> str | None:
@@ -24,8 +25,6 @@ def text(console: Console, name: str, inline: str | None, file: str | None) -> s
 
 
 def _read(path: Path | None, subject: str) -> str:
-    from onceward.operations.gate.limits import TEXT_BYTES_MAX
-
     try:
         with path.open("rb") if path else contextlib.nullcontext(sys.stdin.buffer) as stream:
             data = stream.read(TEXT_BYTES_MAX + 1)

@@ -8,6 +8,7 @@ from onceward.fsm.findings import Finding
 from onceward.fsm.states import IN_FLIGHT, STOPPED, SUCCEEDED, Effect, State
 from onceward.results import OperationView, Result
 from onceward.terminal import Screen, visible
+lazy from onceward.cli.previews import preview
 
 DIGITS_SHOWN = 12
 
@@ -40,8 +41,6 @@ def outcome(screen: Screen, result: Result) -> list[str]:
     """What became of each operation, and what to run next. A dry run begins with its preview."""
     lines = []
     if result.preview:
-        from onceward.cli.previews import preview
-
         lines += [*preview(screen, result.preview), ""]
     for operation in result.operations:
         lines += _operation(screen, operation, dry_run=result.dry_run)
@@ -93,7 +92,7 @@ def table(screen: Screen, operations: Sequence[OperationView]) -> list[str]:
         cells = (each.id or "", _time(each.created_at)[:16], each.kind, each.state, each.submitter, _target(each))
         rows.append([visible(cell) for cell in cells])
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    head, *body = ("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+    head, *body = ("  ".join(map(str.ljust, row, widths, strict=True)).rstrip() for row in rows)
     return [screen.style(head, dim=True), *body]
 
 

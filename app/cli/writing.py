@@ -1,16 +1,16 @@
 """The six commands that write. Their flags are named as the library's arguments are, and go straight to them."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
 from onceward.cli import flags, texts
 from onceward.cli.console import Console
 from onceward.cli.flags import command, given, together
-
-if TYPE_CHECKING:
-    from onceward.library import Onceward
-    from onceward.results import Result
+lazy from onceward.cli.asking import decide
+lazy from onceward.cli.session import Session
+lazy from onceward.library import Onceward
+lazy from onceward.results import Result
 
 
 def _text(name: str, what: str) -> flags.Decorator:
@@ -147,11 +147,9 @@ def _submit(console: Console, method: str, arguments: dict[str, Any]) -> int:
         if name in arguments:
             arguments[name] = texts.text(console, name, arguments[name], arguments.pop(f"{name}_file"))
 
-    from onceward.cli.session import Session
-
     session, waits = Session(console, arguments.pop("timeout")), arguments.pop("wait")
 
-    async def submit(forge: "Onceward") -> "Result":
+    async def submit(forge: Onceward) -> Result:
         session.trail.remark("Reading the forge")
         result: Result = await getattr(forge, method)(**given(**arguments))
         id = result.operations[0].id
@@ -160,8 +158,6 @@ def _submit(console: Console, method: str, arguments: dict[str, Any]) -> int:
         session.follow(id)
         # Through a broker nobody approves their own submission, so there is nothing to ask.
         if console.can_ask and not arguments["yes"] and not forge.settings.broker_url:
-            from onceward.cli.asking import decide
-
             allow = arguments["allow"] if forge.settings.policy().approve_at_submission else ()
             result = await decide(session, id, allow, arguments["settle"])
         if waits and result.exit_code == 4:

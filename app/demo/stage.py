@@ -9,7 +9,7 @@ import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import msgspec
 
@@ -17,8 +17,6 @@ from onceward.fsm.errors import OncewardError
 from onceward.lab import programs
 from onceward.lab.gitea import Gitea, boot, free_port
 from onceward.lab.proxy import Front, proxy
-
-T = TypeVar("T")
 
 REPOSITORY = "acme/shop"
 OWNER, BOT = "acme", "bot"
@@ -43,7 +41,9 @@ class Stage:
         home = str(self.checkout.with_name("journal"))
         return {"GITEA_INSTANCE_URL": self.front.url, "GITEA_TOKEN": self.gitea.tokens[BOT], "ONCEWARD_HOME": home}
 
-    def onceward(self, argv: Sequence[str], kind: type[T], settings: Mapping[str, str] | None = None) -> tuple[int, T]:
+    def onceward[T](
+        self, argv: Sequence[str], kind: type[T], settings: Mapping[str, str] | None = None
+    ) -> tuple[int, T]:
         """The command's exit code and document."""
         done = self._run([*ONCEWARD, *argv, "--json"], settings or self.direct)
         try:

@@ -15,7 +15,7 @@ from onceward.fsm.states import Trigger
 from onceward.fsm.values import digest
 from onceward.operations.policy import FORCE_OURS, Policy
 
-Offer = Callable[[Ledger, Operation], Approval | None]
+type Offer = Callable[[Ledger, Operation], Approval | None]
 
 
 def delivery_digest(delivery: Sequence[Operation]) -> str:

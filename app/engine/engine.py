@@ -2,7 +2,7 @@
 
 from collections.abc import Awaitable, Callable, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, Protocol
+from typing import Protocol
 
 from onceward.fsm.clock import Clock
 from onceward.fsm.journal.journal import Journal
@@ -12,9 +12,9 @@ from onceward.operations.policy import Policy
 from onceward.providers.git.remotes import RemoteAddress
 from onceward.providers.ports import Clone, Transport
 from onceward.settings import Settings
-
-if TYPE_CHECKING:
-    from onceward.fsm.coordinator import Coordinator
+lazy from onceward.fsm.coordinator import Coordinator
+lazy from onceward.fsm.journal.postgres import PostgresStore
+lazy from onceward.operations.registry import OPERATIONS
 
 
 class Forges(Protocol):
@@ -51,7 +51,7 @@ class Engine:
         self._policy, self._settings = policy, settings
 
     @classmethod
-    def open(cls, settings: Settings, forges: Forges, *, policy_on_demand: bool = False) -> "Engine":
+    def open(cls, settings: Settings, forges: Forges, *, policy_on_demand: bool = False) -> Engine:
         """A server reads its policy at the start. A command may not need it: `show` and `doctor` work without."""
         policy = settings.policy if policy_on_demand else settings.policy()
         return cls(Journal(_store(settings)), forges, policy, None, settings.journal_is_ephemeral, settings)
@@ -65,10 +65,7 @@ class Engine:
         return (*self.forges.credentials, *(self._settings.credentials() if self._settings else ()))
 
     @cached_property
-    def coordinator(self) -> "Coordinator":
-        from onceward.fsm.coordinator import Coordinator  # Reading the journal needs no machine.
-        from onceward.operations.registry import OPERATIONS
-
+    def coordinator(self) -> Coordinator:
         return Coordinator(OPERATIONS)
 
     async def close(self) -> None:
@@ -78,7 +75,5 @@ class Engine:
 
 def _store(settings: Settings) -> Store:
     if settings.database_url:
-        from onceward.fsm.journal.postgres import PostgresStore
-
         return PostgresStore(settings.database_url)
     return SqliteStore(settings.state_folder / "journal.db")

@@ -12,6 +12,7 @@ from onceward.fsm.records import new_id
 from onceward.fsm.values import Record
 from onceward.operations.policy import could_name_a_repository
 from onceward.operations.request import Names, Number
+lazy from onceward.operations.registry import OPERATIONS
 
 TOKEN_PREFIX = "ow_"
 
@@ -28,8 +29,6 @@ class Terms(Record, frozen=True, kw_only=True):
 
 def grant(ledger: Ledger, terms: Terms) -> str:
     """Returns the token, which is stored only as a hash."""
-    from onceward.operations.registry import OPERATIONS
-
     if not OPERATIONS.keys() >= set(terms.kinds):
         raise UsageError("input_invalid", f"The kinds of operation are {', '.join(OPERATIONS)}. Choose among them.")
     if not all(map(could_name_a_repository, terms.repositories)):

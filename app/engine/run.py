@@ -3,7 +3,6 @@
 import contextlib
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from functools import partial
-from typing import TypeVar
 
 from onceward.backend import Commits, Watcher
 from onceward.engine import deliveries, stored
@@ -20,8 +19,6 @@ from onceward.operations.registry import OPERATIONS
 from onceward.operations.site import ForgeSession, Site
 from onceward.providers.ports import Clone, Response, Transport
 from onceward.results import Progress
-
-T = TypeVar("T")
 
 RUNNABLE = (State.APPROVED, State.PREFLIGHTED)
 
@@ -51,14 +48,14 @@ class Run:
     @classmethod
     def of_submission(
         cls, engine: Engine, transport: Transport, commits: Commits | None, settle_s: float, watcher: Watcher | None
-    ) -> "Run":
+    ) -> Run:
         async def upload() -> bytes | None:
             return commits.upload if commits else None
 
         return cls(engine, transport, commits.ref if commits else None, upload, settle_s, watcher)
 
     @classmethod
-    async def of_stored(cls, engine: Engine, operation: Operation, settle_s: float, watcher: Watcher | None) -> "Run":
+    async def of_stored(cls, engine: Engine, operation: Operation, settle_s: float, watcher: Watcher | None) -> Run:
         payload = await engine.journal.read(lambda ledger: stored.payload(ledger, operation))
         worktree = stored.submission(payload).request.worktree
         transport: Transport
@@ -72,7 +69,7 @@ class Run:
         return cls(engine, transport, payload.input_ref, upload, settle_s, watcher)
 
     @contextlib.asynccontextmanager
-    async def opened(self) -> AsyncIterator["Run"]:
+    async def opened(self) -> AsyncIterator[Run]:
         try:
             async with self.session:
                 yield self
@@ -87,7 +84,7 @@ class Run:
         finally:
             self.site.close()
 
-    async def transact(self, work: Callable[[Ledger], T], mode: Mode) -> T:
+    async def transact[T](self, work: Callable[[Ledger], T], mode: Mode) -> T:
         return await self.session.transact(work, mode)
 
     async def intent(self, operation: Operation) -> Intent:

@@ -1,7 +1,6 @@
 """An engine as one caller may use it. Every way in passes here, and here the caller's role is checked."""
 
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
@@ -20,9 +19,10 @@ from onceward.fsm.states import OUTCOMES
 from onceward.operations.evidence import EvidenceView, Report
 from onceward.operations.request import Options, Request, Worktree, checked
 from onceward.results import OperationView, Preview, Result
-
-if TYPE_CHECKING:
-    from onceward.engine.actions import Actions
+lazy from onceward.attesting import record
+lazy from onceward.diagnosis import Diagnosis
+lazy from onceward.engine.actions import Actions
+lazy from onceward.exporting import export
 
 WAIT_POLL_S = 0.2
 LIST_LIMIT_MAX = 1000
@@ -33,9 +33,7 @@ class Service:
         self.engine, self.caller, self._watcher = engine, caller, watcher
 
     @cached_property
-    def _actions(self) -> "Actions":
-        from onceward.engine.actions import Actions  # It brings in every machine, which `show` and `list` do without.
-
+    def _actions(self) -> Actions:
         _ = self.engine.policy  # A broken one stops the command before it has begun.
         return Actions(self.engine, self.caller, self._watcher)
 
@@ -124,8 +122,6 @@ class Service:
         return await self.engine.journal.read(lambda _: self.caller)
 
     async def record_evidence(self, report: Report) -> EvidenceView:
-        from onceward.attesting import record
-
         report, engine = checked(report, Report), self.engine
         return await engine.journal.transact(
             lambda ledger: record(ledger, self.caller, report, engine.known_credentials()), "durable"
@@ -133,15 +129,11 @@ class Service:
 
     async def export(self, id: str) -> bytes:
         """The bundle of an operation's delivery, or of the evidence of a commit that is named in full."""
-        from onceward.exporting import export
-
         self.caller.require("see content", "approver")
         engine = self.engine
         return await engine.journal.read(lambda ledger: export(ledger, self.caller, id, engine.known_credentials()))
 
     async def diagnose(self, repo: str | None, worktree: Worktree | None) -> tuple[Check, ...]:
-        from onceward.diagnosis import Diagnosis
-
         request = checked(Request(command="doctor", arguments={}, repo=repo, worktree=worktree), Request)
         return await Diagnosis(self.engine, self.caller, request).run()
 

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Callable
-from typing import TypeVar
 
 from onceward.callers import Caller
 from onceward.fsm.errors import UsageError
@@ -12,8 +11,6 @@ from onceward.fsm.journal.store import damaged, decode
 from onceward.fsm.records import Operation, Proposal
 from onceward.fsm.values import Private, sha256
 from onceward.operations.request import Options, Request, checked
-
-T = TypeVar("T")
 
 
 class Submission(Private, frozen=True):
@@ -65,7 +62,7 @@ def submission(stored: Payload) -> Submission:
     return decode(bytes(stored.input), Submission)
 
 
-def intent(ledger: Ledger, operation: Operation, kind: type[T]) -> T:
+def intent[T](ledger: Ledger, operation: Operation, kind: type[T]) -> T:
     data = bytes(payload(ledger, operation).intent)
     if sha256(data) != operation.proposed.intent_digest:
         raise damaged(f"the stored intent of operation {operation.id} is not the one that was submitted")

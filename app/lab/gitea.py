@@ -28,7 +28,7 @@ START_TIMEOUT_S = 60
 REQUEST_TIMEOUT_S = 60
 LOG_TAIL_CHARS = 2000
 
-Settings = Mapping[str, Mapping[str, str]]  # The sections of app.ini.
+type Settings = Mapping[str, Mapping[str, str]]  # The sections of app.ini.
 
 _direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 

@@ -4,11 +4,8 @@ import asyncio
 import heapq
 import itertools
 from collections.abc import Callable
-from typing import TypeVar
 
 from onceward.fsm.clock import Clock
-
-T = TypeVar("T")
 
 EPOCH_S = 1_800_000_000.0  # Any fixed date would do.
 QUIET_TURNS = 200  # Far more turns of the event loop than the engine takes between two sleeps.
@@ -26,7 +23,7 @@ class ModelClock(Clock):
     def elapsed_s(self) -> float:
         return self._elapsed_s
 
-    async def compute(self, work: Callable[[], T]) -> T:
+    async def compute[T](self, work: Callable[[], T]) -> T:
         return work()
 
 

@@ -24,11 +24,11 @@ class Event:
     user: str
     created_at: float
     updated_at: float
-    on: "Issue" = field(repr=False)
+    on: Issue = field(repr=False)
     body: str = ""
     ref_action: str = "none"
-    ref_issue: "Issue | None" = field(default=None, repr=False)
-    ref_comment: "Event | None" = field(default=None, repr=False)
+    ref_issue: Issue | None = field(default=None, repr=False)
+    ref_comment: Event | None = field(default=None, repr=False)
 
 
 @dataclass(eq=False, kw_only=True)
@@ -78,7 +78,7 @@ class Write:
 class Repository:
     """Every user may write to it. Its methods act at once, and are no part of the forge's log of writes."""
 
-    def __init__(self, forge: "ModelForge", name: str) -> None:
+    def __init__(self, forge: ModelForge, name: str) -> None:
         self.id, self.name, self._forge = next(forge.ids), name, forge
         self.branches = {"main": forge.graph.add(author=OWNER, message="Start the project")}
         self.issues: dict[int, Issue] = {}  # Pull requests too, as they share the numbers.

@@ -2,7 +2,6 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Mapping, Sequence
-from typing import TypeVar
 
 from onceward.fsm.attempts import Answer, Permit
 from onceward.providers.git.remotes import RemoteAddress
@@ -10,8 +9,6 @@ from onceward.providers.ports import Commit, History, NoResponse, RefUpdate, Res
 from onceward.testing import api
 from onceward.testing.faults import Fault, Faults
 from onceward.testing.forge import BOT, URL, ModelForge, Write
-
-T = TypeVar("T")
 
 TRAVEL_S = 0.02  # How long a write takes to reach the forge.
 _HTML = {"content-type": "text/html"}
@@ -24,10 +21,10 @@ class Link:
     def __init__(self, forge: ModelForge, faults: Faults, user: str = BOT) -> None:
         self.forge, self.faults, self.user = forge, faults, user
 
-    def transport(self, remote: RemoteAddress | None) -> "Link":
+    def transport(self, remote: RemoteAddress | None) -> Link:
         return self
 
-    async def clone(self, url: str, ref: str, upload: Callable[[], Awaitable[bytes | None]]) -> "ModelClone":
+    async def clone(self, url: str, ref: str, upload: Callable[[], Awaitable[bytes | None]]) -> ModelClone:
         return ModelClone(self)
 
     async def close(self) -> None:
@@ -98,7 +95,7 @@ class ModelClone:
     async def commits(self, tip: str, without: Sequence[str]) -> tuple[Commit, ...]:
         return tuple(node.commit for node in self._graph.between(tip, without))
 
-    async def scan(self, tip: str, without: Sequence[str], review: Callable[[History], T]) -> T:
+    async def scan[T](self, tip: str, without: Sequence[str], review: Callable[[History], T]) -> T:
         return review((node.commit, node.changes()) for node in self._graph.between(tip, without))
 
     async def patches(self, tip: str, without: Sequence[str]) -> str:
@@ -111,7 +108,7 @@ class ModelClone:
     async def run_pre_push(self, update: RefUpdate, old: str | None) -> bool:
         return False
 
-    def connect(self, update: RefUpdate) -> "ModelPushLine":
+    def connect(self, update: RefUpdate) -> ModelPushLine:
         return ModelPushLine(self._link, update)
 
     async def track(self, update: RefUpdate) -> None:

@@ -3,16 +3,13 @@
 import asyncio
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
 
 from onceward.fsm.errors import JournalError
 from onceward.fsm.journal.ledger import Ledger
 from onceward.fsm.journal.store import Mode, Sql, Store
 from onceward.fsm.records import Operation
 
-T = TypeVar("T")
-
-Observer = Callable[[Operation], None]
+type Observer = Callable[[Operation], None]
 
 
 class Journal:
@@ -25,10 +22,10 @@ class Journal:
         self.observers: list[Observer] = []  # Each is told of every state that this process records.
         self._thread = None if inline else ThreadPoolExecutor(1, "onceward-journal")
 
-    async def read(self, work: Callable[[Ledger], T]) -> T:
+    async def read[T](self, work: Callable[[Ledger], T]) -> T:
         return await self.transact(work, "read")
 
-    async def transact(self, work: Callable[[Ledger], T], mode: Mode, observer: Observer | None = None) -> T:
+    async def transact[T](self, work: Callable[[Ledger], T], mode: Mode, observer: Observer | None = None) -> T:
         def in_transaction(sql: Sql) -> tuple[T, list[Operation]]:
             ledger = Ledger(sql)
             return work(ledger), ledger.moves
@@ -48,5 +45,5 @@ class Journal:
         if self._thread is not None:
             self._thread.shutdown(wait=False)
 
-    async def _call(self, call: Callable[[], T]) -> T:
+    async def _call[T](self, call: Callable[[], T]) -> T:
         return call() if self._thread is None else await asyncio.get_running_loop().run_in_executor(self._thread, call)

@@ -8,7 +8,7 @@ import re
 import socket
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 from onceward.fsm.errors import JournalError, UsageError
 from onceward.fsm.journal import schema
@@ -22,7 +22,6 @@ except ImportError:
         "extra_missing", "A PostgreSQL journal needs the postgres extra: pip install 'onceward[postgres]'."
     ) from None
 
-T = TypeVar("T")
 
 CONNECT_TIMEOUT_S = 10
 STATEMENT_TIMEOUT_S = 30.0  # The wait for the write lock counts as a statement.
@@ -69,7 +68,7 @@ class PostgresStore:
         self._connection: psycopg.Connection | None = None
         self._warned = False
 
-    def transact(self, work: Callable[[Sql], T], mode: Mode) -> T:
+    def transact[T](self, work: Callable[[Sql], T], mode: Mode) -> T:
         try:
             if kept := self._connection:
                 with _ending(kept):
@@ -119,7 +118,7 @@ class PostgresStore:
             on_failure.pop_all()
         return connection
 
-    def _transact(self, connection: psycopg.Connection, work: Callable[[Sql], T], mode: Mode) -> T:
+    def _transact[T](self, connection: psycopg.Connection, work: Callable[[Sql], T], mode: Mode) -> T:
         with _ending(connection):
             return self._finish(connection, self._begin(connection, mode), work, mode)
 
@@ -135,7 +134,7 @@ class PostgresStore:
             )
         return _Transaction(connection, now)
 
-    def _finish(self, connection: psycopg.Connection, sql: Sql, work: Callable[[Sql], T], mode: Mode) -> T:
+    def _finish[T](self, connection: psycopg.Connection, sql: Sql, work: Callable[[Sql], T], mode: Mode) -> T:
         result = work(sql)
         if mode in ("read", "rehearsal"):
             return result

@@ -1,14 +1,10 @@
 """The private side of the journal: payloads, snapshots and uploads. Only `prune` deletes from it."""
 
-from typing import TypeVar
-
 import msgspec
 
 from onceward.fsm.journal.store import Sql, damaged, decode
 from onceward.fsm.records import FORMAT, Approval, Estimate, Scope
 from onceward.fsm.values import Private, encode, sha256
-
-T = TypeVar("T")
 
 
 class Payload(Private, frozen=True, kw_only=True):
@@ -65,7 +61,7 @@ class Snapshots:
         rows = self._sql.run("SELECT digest, record FROM snapshots WHERE operation = ?", operation)
         return dict(rows)
 
-    def load(self, operation: str, digest: str, kind: type[T]) -> T:
+    def load[T](self, operation: str, digest: str, kind: type[T]) -> T:
         rows = self._sql.run("SELECT record FROM snapshots WHERE operation = ? AND digest = ?", operation, digest)
         if not rows or sha256(rows[0][0]) != digest:
             raise damaged(f"a snapshot of operation {operation} is missing or changed")

@@ -5,13 +5,11 @@ import sqlite3
 import time
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from onceward.fsm.errors import JournalError
 from onceward.fsm.journal import schema
 from onceward.fsm.journal.store import Mode, Sql, check_parameters, damaged
-
-T = TypeVar("T")
 
 BUSY_TIMEOUT_S = 30
 _DIALECT = schema.Dialect(
@@ -39,7 +37,7 @@ class SqliteStore:
         self._connection: sqlite3.Connection | None = None
         self._syncing: tuple[sqlite3.Connection, str] | None = None
 
-    def transact(self, work: Callable[[Sql], T], mode: Mode) -> T:
+    def transact[T](self, work: Callable[[Sql], T], mode: Mode) -> T:
         with self._opened() as connection:
             return self._transact(connection, work, mode)
 
@@ -65,7 +63,7 @@ class SqliteStore:
         except sqlite3.Error as error:
             raise self._explain(error) from None
 
-    def _transact(self, connection: sqlite3.Connection, work: Callable[[Sql], T], mode: Mode) -> T:
+    def _transact[T](self, connection: sqlite3.Connection, work: Callable[[Sql], T], mode: Mode) -> T:
         # In WAL mode, FULL syncs the log at each commit, and NORMAL only at checkpoints.
         syncing = "FULL" if mode == "durable" else "NORMAL"
         if mode != "read" and self._syncing != (connection, syncing):

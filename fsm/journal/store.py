@@ -2,13 +2,11 @@
 
 import re
 from collections.abc import Callable, Sequence
-from typing import Any, Literal, Protocol, TypeVar
+from typing import Any, Literal, Protocol
 
 import msgspec
 
 from onceward.fsm.errors import JournalError, UsageError
-
-T = TypeVar("T")
 
 # A `write` may be lost with the machine's power, together with all after it. A `durable` one is on disk, with all
 # before it, when it returns. A `rehearsal` is a write that is rolled back.
@@ -32,7 +30,7 @@ class Store(Protocol):
     description: str  # Where it is, with no password.
     inserts_atomically: bool
 
-    def transact(self, work: Callable[[Sql], T], mode: Mode) -> T: ...
+    def transact[T](self, work: Callable[[Sql], T], mode: Mode) -> T: ...
 
     def compact(self) -> None:
         """Clear away what deleted rows left behind."""
@@ -52,10 +50,10 @@ def check_parameters(parameters: Sequence[object]) -> None:
             raise UsageError("bad_value", "A number does not fit in 64 bits. Use a smaller one.")
 
 
-def decode(data: bytes, kind: type[T]) -> T:
+def decode[T](data: bytes, kind: type[T]) -> T:
     try:
         return msgspec.json.decode(data, type=kind)
-    except (msgspec.DecodeError, UnicodeDecodeError):  # The decoder's own message could quote private text.
+    except msgspec.DecodeError, UnicodeDecodeError:  # The decoder's own message could quote private text.
         raise damaged(f"a stored {getattr(kind, '__name__', 'entry')} cannot be read") from None
 
 

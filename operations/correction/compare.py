@@ -33,7 +33,7 @@ IGNORED = frozenset(
     }
 )
 
-_ABSENT = object()
+_ABSENT = sentinel("_ABSENT")
 
 
 def differences(expected: object, observed: object, path: str, name: str = "", depth: int = 0) -> Iterator[Finding]:

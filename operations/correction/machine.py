@@ -44,7 +44,7 @@ class Surroundings(Private, frozen=True):
         return self.ahead.pull
 
 
-CorrectionFacts = Facts[CorrectionIntent, Snapshot[Surroundings]]
+type CorrectionFacts = Facts[CorrectionIntent, Snapshot[Surroundings]]
 
 
 @condition

@@ -10,7 +10,7 @@ import msgspec
 from onceward.fsm.findings import Finding, mismatch
 from onceward.operations.correction.records import SOURCE_COLLECTIONS, Readback
 
-Shape = Mapping[str, "Shape"] | Callable[[Any], bool]
+type Shape = Mapping[str, "Shape"] | Callable[[Any], bool]
 
 _Instant = Annotated[datetime, msgspec.Meta(tz=True)]
 _FIELD_NAME = re.compile(r"[\w:./-]{1,80}", re.ASCII)
@@ -32,7 +32,7 @@ def instant(value: object) -> datetime | None:
     """An RFC 3339 timestamp with its zone, or None."""
     try:
         return msgspec.convert(value, _Instant)
-    except (msgspec.ValidationError, UnicodeError):
+    except msgspec.ValidationError, UnicodeError:
         return None
 
 

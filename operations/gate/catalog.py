@@ -12,8 +12,10 @@ from importlib.util import find_spec
 from pathlib import Path
 
 import msgspec
+lazy import platformdirs
 
 from onceward.fsm.values import Record
+lazy from onceward.operations.gate.derive import derive
 
 _DIGEST_BYTES = hashlib.sha256().digest_size
 
@@ -36,8 +38,6 @@ def load() -> tuple[Rule, ...]:
             if digest == _digest(key, body):
                 return msgspec.msgpack.decode(body, type=tuple[Rule, ...])
 
-    from onceward.operations.gate.derive import derive
-
     rules = derive()
     body = msgspec.msgpack.encode(rules)
     for folder in _folders():
@@ -50,8 +50,6 @@ def load() -> tuple[Rule, ...]:
 def _folders() -> Iterator[Path]:
     # Beside the bytecode first: CI jobs and sandboxes share an installation more often than a home.
     yield Path(__file__).with_name("__pycache__")
-
-    import platformdirs
 
     yield platformdirs.user_cache_path("onceward")
 

@@ -16,7 +16,7 @@ from onceward.operations.gate.linear import accepts
 _LEFT_OUT = ("validation", "revocation", "detection_regex")
 _SPELLINGS_MAX = 32
 
-Words = frozenset[str]
+type Words = frozenset[str]
 _NOTHING: Words = frozenset({""})
 
 

@@ -13,6 +13,7 @@ from onceward.operations.gate.limits import FILE_BYTES_MAX, TEXT_BYTES_MAX, TITL
 from onceward.operations.gate.protected import DEFAULT_PROTECTED_PATHS, matcher
 from onceward.operations.text.references import plain_references, references
 from onceward.providers.ports import Change, Commit, History, LfsPointer
+lazy from onceward.operations.gate.secrets import find_secrets
 
 _GRAVEST_FIRST = ("refuse", "review", "note")
 _NOT_MARKDOWN = ("branch", "base", "correlation", "key", "label", "reviewer", "assignee")
@@ -136,8 +137,6 @@ class Gate:
             yield Finding("credential", "refuse", message, self._public(path))
 
     def _content(self, content: bytes, path: str, commit: Commit | None = None) -> Iterator[Finding]:
-        from onceward.operations.gate.secrets import find_secrets  # RE2 is not needed to print help or a receipt.
-
         if refusals := list(self._credential(content, path, commit)):
             yield from refusals
             return

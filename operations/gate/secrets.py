@@ -11,14 +11,14 @@ from collections.abc import Iterator
 from functools import cache
 from itertools import islice
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
+lazy from tempfile import TemporaryDirectory
+
+lazy from kingfisher_sdk import Rules, ScanInput, Scanner
 
 from onceward.operations.gate import catalog
 from onceward.operations.gate.linear import AnyOf, spans
 from onceward.operations.gate.samples import is_sample
-
-if TYPE_CHECKING:
-    from kingfisher_sdk import Scanner
 
 # Kingfisher's time grows with the square of some inputs, so it sees only a window around each candidate.
 _CANDIDATE_BYTES_MAX = 16 * 1024
@@ -67,8 +67,6 @@ def _rules() -> tuple[tuple[catalog.Rule, ...], AnyOf]:
 
 def _confirmed(rule: catalog.Rule, content: bytes, path: str) -> Iterator[tuple[bool, int]]:
     """Whether each match is a sample, and its offset. It stops at the first window that holds a real one."""
-    from kingfisher_sdk import ScanInput
-
     seen_until = 0
     for start, end in spans(rule.patterns[0], content):
         if end <= seen_until:
@@ -89,11 +87,7 @@ def _confirmed(rule: catalog.Rule, content: bytes, path: str) -> Iterator[tuple[
 
 
 @cache
-def _scanner(definition: bytes) -> "Scanner":
-    from tempfile import TemporaryDirectory
-
-    from kingfisher_sdk import Rules, Scanner
-
+def _scanner(definition: bytes) -> Scanner:
     with TemporaryDirectory() as folder:
         file = Path(folder, "rules.yml")
         file.write_bytes(zlib.decompress(definition))

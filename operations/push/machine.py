@@ -20,7 +20,7 @@ from onceward.operations.push.records import Branch, PushArguments, PushIntent, 
 from onceward.operations.site import ForgeSession, Reads, Site, Writes
 from onceward.providers.ports import RefUpdate
 
-PushFacts = Facts[PushIntent, Snapshot[Branch]]
+type PushFacts = Facts[PushIntent, Snapshot[Branch]]
 
 
 @condition

@@ -7,6 +7,8 @@ markup interrupts the text. All offsets count bytes of UTF-8, as the parser's do
 import re
 from bisect import bisect_right
 
+lazy import pyromark
+
 # Without any of these a text has no code, link, HTML or emphasis, and is its own prose.
 _MARKUP = re.compile(rb"[`~<>\[*_|\\\t]|  ")
 
@@ -33,8 +35,6 @@ def prose_of(source: bytes) -> Prose:
     if not _MARKUP.search(source):
         prose.add(source, 0, len(source))
         return prose
-
-    import pyromark
 
     options = pyromark.Options
     extensions = options.ENABLE_TABLES | options.ENABLE_STRIKETHROUGH | options.ENABLE_TASKLISTS

@@ -70,7 +70,7 @@ def resolve(path: str | Path, revision: str) -> str:
     repo = _discover(path)
     try:
         return str(repo.revparse_single(revision).peel(pygit2.Commit).id)
-    except (pygit2.GitError, KeyError, ValueError):
+    except pygit2.GitError, KeyError, ValueError:
         raise UsageError(
             "commit_unknown", f"{revision!r} does not name exactly one commit here. Give its full 40-digit id."
         ) from None

@@ -3,7 +3,6 @@
 import threading
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import TypeVar
 
 import pygit2
 
@@ -16,7 +15,6 @@ from onceward.providers.git.push import GitPushLine
 from onceward.providers.git.store import with_repository
 from onceward.providers.ports import Commit, History, PushLine, RefUpdate
 
-T = TypeVar("T")
 _FETCH = 0  # GIT_DIRECTION_FETCH
 _locks: dict[str, threading.Lock] = {}
 
@@ -72,7 +70,7 @@ class GitClone:
 
         return await with_repository(self._path, work)
 
-    async def scan(self, tip: str, without: Sequence[str], review: Callable[[History], T]) -> T:
+    async def scan[T](self, tip: str, without: Sequence[str], review: Callable[[History], T]) -> T:
         return await with_repository(self._path, lambda repo: review(changes.history(repo, tip, without)))
 
     async def patches(self, tip: str, without: Sequence[str]) -> str:

@@ -103,7 +103,7 @@ def accept_pack(folder: str | Path, pack: bytes, commit: str) -> None:
             for kind, data in _unpack(pack):
                 quarantine.odb.write(kind, data)
             objects = _objects(quarantine, _uploaded_commits(quarantine, copy, commit))
-        except (pygit2.GitError, zlib.error, struct.error, IndexError, ValueError):
+        except pygit2.GitError, zlib.error, struct.error, IndexError, ValueError:
             raise Refusal(
                 "pack_invalid", "The upload is not a sound pack of commits. Submit it again.", lasting=True
             ) from None

@@ -96,7 +96,7 @@ def _address(url: str) -> RemoteAddress | None:
     try:
         parts = urlsplit(url)
         port = parts.port or _DEFAULT_PORTS[parts.scheme]
-    except (KeyError, ValueError):
+    except KeyError, ValueError:
         return None
     path = unquote(parts.path).strip("/")
     # An @ in the path is the tail of a password with a slash in it.

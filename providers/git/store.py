@@ -6,14 +6,12 @@ import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from pathlib import Path
-from typing import TypeVar
 
 import pygit2
 from pygit2.enums import RepositoryOpenFlag
 
 from onceward.fsm.errors import Refusal
 
-T = TypeVar("T")
 NO_COMMIT = "0" * 40
 
 
@@ -22,7 +20,7 @@ def opened(path: str | Path) -> Iterator[pygit2.Repository]:
     """A handle for this thread alone: libgit2 does not promise that one can be shared."""
     try:
         repo = pygit2.Repository(str(path), RepositoryOpenFlag.NO_SEARCH)
-    except (pygit2.GitError, OSError):
+    except pygit2.GitError, OSError:
         raise Refusal(
             "worktree_missing", f"The repository at {path} is gone or cannot be opened. Restore it, then resume."
         ) from None
@@ -66,14 +64,14 @@ def too_large(what: str) -> Refusal:
     return Refusal("too_large", f"The push has {what}. Deliver it in smaller parts.", lasting=True)
 
 
-def promise() -> Future[T]:
+def promise[T]() -> Future[T]:
     """A future that a cancelled waiter leaves alone, so that its thread can always settle it."""
     future: Future[T] = Future()
     future.set_running_or_notify_cancel()
     return future
 
 
-def start(work: Callable[[], T]) -> Future[T]:
+def start[T](work: Callable[[], T]) -> Future[T]:
     """Run `work` in a daemon thread. An executor's threads are joined at exit, where a stalled one would hang."""
     future: Future[T] = promise()
 
@@ -87,7 +85,7 @@ def start(work: Callable[[], T]) -> Future[T]:
     return future
 
 
-async def with_repository(path: str | Path, work: Callable[[pygit2.Repository], T]) -> T:
+async def with_repository[T](path: str | Path, work: Callable[[pygit2.Repository], T]) -> T:
     def run() -> T:
         with opened(path) as repo:
             return work(repo)

@@ -4,14 +4,11 @@ import re
 import time
 from email.utils import mktime_tz, parsedate_tz
 from http import HTTPStatus
-from typing import TypeVar
 
 import msgspec
 
 from onceward.fsm.errors import Refusal
 from onceward.providers.ports import NoResponse, Response
-
-T = TypeVar("T")
 
 CHECK_URL = "Check GITEA_INSTANCE_URL, and that no login page or firewall stands in front of the API."
 
@@ -63,7 +60,7 @@ def retry_after_s(response: Response) -> float | None:
     try:
         date = parsedate_tz(value)
         return max(0.0, mktime_tz(date) - time.time()) if date else None
-    except (ValueError, OverflowError):
+    except ValueError, OverflowError:
         return None
 
 
@@ -86,13 +83,13 @@ def scope_missing(scope: str) -> Refusal:
     return Refusal("scope_missing", f"The token lacks the scope {scope}. Set GITEA_TOKEN to a token that has it.")
 
 
-def decode(path: str, response: Response, shape: type[T]) -> T:
+def decode[T](path: str, response: Response, shape: type[T]) -> T:
     """The value in a successful answer. Any other answer raises the refusal that it stands for."""
     if response.status != 200:
         raise refusal(path, response)
     try:
         return msgspec.json.decode(response.body, type=shape)
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         found = "JSON of an unexpected shape" if is_json(response) else "something other than JSON"
         raise Refusal("forge_unreadable", f"The forge answered {path} with {found}. {CHECK_URL}") from None
 

@@ -4,20 +4,18 @@ import asyncio
 import math
 import re
 from collections.abc import Awaitable, Callable, Sequence
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 from onceward.fsm.errors import Refusal
 from onceward.providers.gitea.answers import decode
 from onceward.providers.ports import Response
-
-T = TypeVar("T")
 
 PAGE_ITEMS = 50  # What we ask for. The server may cap it.
 LIST_ITEMS_MAX = 10_000
 PASSES_MAX = 5
 
 
-class Page(NamedTuple, Generic[T]):
+class Page[T](NamedTuple):
     items: list[T]
     total: int
 
@@ -26,7 +24,7 @@ def list_incomplete(path: str, cause: str, next_step: str = "Try again when the 
     return Refusal("list_incomplete", f"The list at {path} could not be read whole: {cause}. {next_step}")
 
 
-def decode_page(path: str, response: Response, item: type[T]) -> Page[T]:
+def decode_page[T](path: str, response: Response, item: type[T]) -> Page[T]:
     items = decode(path, response, list[item])  # type: ignore[valid-type]
     total = response.headers.get("x-total-count", "")
     if not re.fullmatch("[0-9]{1,18}", total):
@@ -35,7 +33,7 @@ def decode_page(path: str, response: Response, item: type[T]) -> Page[T]:
     return Page(items, int(total))
 
 
-def distinct(path: str, items: Sequence[T]) -> Sequence[T]:
+def distinct[T](path: str, items: Sequence[T]) -> Sequence[T]:
     """Check a list that came in one answer, with no total to hold it against."""
     _bound(path, len(items))
     if _has_duplicates(path, items):
@@ -43,7 +41,7 @@ def distinct(path: str, items: Sequence[T]) -> Sequence[T]:
     return items
 
 
-async def read_unpaged(path: str, read: Callable[[int], Awaitable[Page[T]]]) -> list[T]:
+async def read_unpaged[T](path: str, read: Callable[[int], Awaitable[Page[T]]]) -> list[T]:
     """`read(pass_number)` should give everything. Gitea counts in a second query, so the two can briefly disagree."""
     for pass_number in range(PASSES_MAX):
         items, total = await read(pass_number)
@@ -52,7 +50,7 @@ async def read_unpaged(path: str, read: Callable[[int], Awaitable[Page[T]]]) -> 
     raise list_incomplete(path, "its entries do not match their count, or one appears twice")
 
 
-async def read_paged(path: str, read: Callable[[int, int], Awaitable[Page[T]]], page_rows: int | None) -> list[T]:
+async def read_paged[T](path: str, read: Callable[[int, int], Awaitable[Page[T]]], page_rows: int | None) -> list[T]:
     """Read pages with `read(pass_number, page_number)` until two passes agree, as a removal shifts later pages.
 
     `page_rows` is for a list that Gitea filters after paging, whose total counts hidden rows too. In any other list

@@ -2,7 +2,6 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Collection, Sequence
-from typing import TypeVar
 
 from onceward.fsm.errors import Refusal
 from onceward.fsm.values import encode
@@ -15,7 +14,6 @@ from onceward.providers.ports import LfsPointer, Response, Transport
 
 __all__ = ["Reader", "repo_path"]
 
-T = TypeVar("T")
 
 LFS_BATCH_OBJECTS = 100  # What git-lfs sends, so servers accept it.
 
@@ -169,7 +167,7 @@ class Reader(Round):
                 raise Refusal("not_permitted", message) from None
             raise
 
-    async def _comments(self, repo: str, number: int, item: type[T]) -> list[T]:
+    async def _comments[T](self, repo: str, number: int, item: type[T]) -> list[T]:
         path = repo_path(repo, "issues", number, "comments")
 
         async def read(pass_number: int) -> paging.Page[T]:

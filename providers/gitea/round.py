@@ -2,15 +2,12 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
-from typing import TypeVar
 
 from onceward.fsm.errors import Refusal
 from onceward.providers.gitea import answers, paging
 from onceward.providers.gitea.model import ApiSettings
 from onceward.providers.gitea.paths import api_path, git_path
 from onceward.providers.ports import NoResponse, Response, Transport
-
-T = TypeVar("T")
 
 CONCURRENT_READS_MAX = 12
 RETRY_PAUSES_S = (0.1, 0.3, 0.6)
@@ -36,11 +33,11 @@ class Round:
         for request in self._requests.values():
             request.cancel()
 
-    async def get(self, path: str, shape: type[T]) -> T:
+    async def get[T](self, path: str, shape: type[T]) -> T:
         """Read the quoted `path` as `shape`."""
         return answers.decode(path, await self._answer(path), shape)
 
-    async def paged(self, path: str, item: type[T], *, filtered: bool = False) -> list[T]:
+    async def paged[T](self, path: str, item: type[T], *, filtered: bool = False) -> list[T]:
         """Read every page of a list whose entries have an `id`. `filtered`: Gitea hides some rows after paging."""
 
         async def read(pass_number: int, page: int) -> paging.Page[T]:
@@ -53,7 +50,7 @@ class Round:
             page_rows = min(paging.PAGE_ITEMS, settings.max_response_items)
         return await paging.read_paged(path, read, page_rows)
 
-    async def _lfs_batch(self, repo: str, query: bytes, shape: type[T]) -> T:
+    async def _lfs_batch[T](self, repo: str, query: bytes, shape: type[T]) -> T:
         """The one read that is not a GET."""
         path = git_path(repo, "info/lfs/objects/batch")
         response = await self._answer(path, lfs_query=query)

@@ -120,7 +120,7 @@ async def _never_resend(request: aiohttp.ClientRequest, send: aiohttp.ClientHand
         return await send(request)
     except aiohttp.ClientConnectorError:
         raise
-    except (aiohttp.ClientOSError, aiohttp.ServerDisconnectedError):
+    except aiohttp.ClientOSError, aiohttp.ServerDisconnectedError:
         raise _Dropped from None
 
 

@@ -47,5 +47,5 @@ def _acknowledges(response: Response) -> bool:
     """Gitea answers a write with the object. A login page also says 200, and an edit that found no comment 204."""
     try:
         return response.status in (200, 201) and "id" in msgspec.json.decode(response.body, type=Native)
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         return False

@@ -6,7 +6,7 @@ import re
 from collections.abc import Awaitable, Callable, Coroutine, Sequence
 from functools import partial
 from importlib import resources
-from typing import Any, Protocol, TypeVar
+from typing import Any, Protocol
 from urllib.parse import parse_qs
 
 from aiohttp import web
@@ -24,8 +24,7 @@ from onceward.fsm.errors import OncewardError, UsageError
 from onceward.operations.request import SETTLE_S
 from onceward.results import Result
 
-T = TypeVar("T")
-Form = dict[str, list[str]]
+type Form = dict[str, list[str]]
 
 FORM_BYTES_MAX = 2**20
 SIGN_IN_BYTES_MAX = 4096
@@ -47,7 +46,7 @@ class Broker(Protocol):
 
     def service(self, caller: Caller, /) -> Service: ...
 
-    async def carry(self, work: Coroutine[Any, Any, T], /) -> T:
+    async def carry[T](self, work: Coroutine[Any, Any, T], /) -> T:
         """Do `work` to its end, even if the browser goes away."""
 
 

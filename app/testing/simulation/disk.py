@@ -2,12 +2,9 @@
 
 import random
 from collections.abc import Callable
-from typing import TypeVar
 
 from onceward.fsm.journal.sqlite import SqliteStore
 from onceward.fsm.journal.store import Mode, Sql
-
-T = TypeVar("T")
 
 
 class Disk(SqliteStore):
@@ -18,7 +15,7 @@ class Disk(SqliteStore):
         self.fragile = fragile
         self._images: list[bytes] = []
 
-    def transact(self, work: Callable[[Sql], T], mode: Mode) -> T:
+    def transact[T](self, work: Callable[[Sql], T], mode: Mode) -> T:
         if not self.fragile or mode in ("read", "rehearsal"):
             return super().transact(work, mode)
         with self._opened() as connection:

@@ -2,7 +2,6 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
-from typing import TYPE_CHECKING, TypeVar
 
 from onceward.callers import Caller
 from onceward.engine.engine import Engine
@@ -19,11 +18,7 @@ from onceward.providers.ports import Response
 from onceward.results import Result
 from onceward.testing.forge import Write
 from onceward.testing.link import Link
-
-if TYPE_CHECKING:
-    from onceward.testing.simulation.world import World
-
-T = TypeVar("T")
+lazy from onceward.testing.simulation.world import World
 
 # How likely a mishap is at each kind of step. Most steps are reads, but most that matters lies around the write.
 ODDS = {"read": 0.002, "look": 0.004, "commit": 0.022, "write": 0.09}
@@ -34,7 +29,7 @@ MISHAPS = {"crash": 5, "cancel": 3, "stall": 4, "meddle": 6, "outage": 2, "journ
 class Process:
     """`request` is what any operation that it records was made from."""
 
-    def __init__(self, world: "World", name: str, request: Request | None) -> None:
+    def __init__(self, world: World, name: str, request: Request | None) -> None:
         self.world, self.name, self.request = world, name, request
         self.spent: str | None = None
         self.answer: str | None = None  # What it knows of the write of that attempt.
@@ -127,7 +122,7 @@ class _Journal(Journal):
         super().__init__(process.world.disk, inline=True)
         self._process = process
 
-    async def transact(self, work: Callable[[Ledger], T], mode: Mode, observer: Observer | None = None) -> T:
+    async def transact[T](self, work: Callable[[Ledger], T], mode: Mode, observer: Observer | None = None) -> T:
         if mode in ("read", "rehearsal"):
             await self._process.step("look", "before")
             return await super().transact(work, mode, observer)

@@ -2,7 +2,6 @@
 
 import random
 from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING, TypeVar
 
 from onceward.callers import Caller
 from onceward.engine import granting
@@ -16,11 +15,7 @@ from onceward.testing.simulation.disk import Disk
 from onceward.testing.simulation.invariants import TRUSTED, Judge
 from onceward.testing.simulation.record import Record
 from onceward.testing.simulation.weather import Weather
-
-if TYPE_CHECKING:
-    from onceward.testing.simulation.process import Process
-
-T = TypeVar("T")
+lazy from onceward.testing.simulation.process import Process
 
 BRANCH = "work"
 OWNER, WORKER, APPROVER = "owner", "worker", "approver"
@@ -46,10 +41,10 @@ class World:
         self.errors: list[Exception] = []
         self.callers = {OWNER: Caller(OWNER)} | self.transact(_grant_all, "durable")
 
-    def pick(self, weights: Mapping[T, float]) -> T:
+    def pick[T](self, weights: Mapping[T, float]) -> T:
         return self.chance.choices(list(weights), list(weights.values()))[0]
 
-    def transact(self, work: Callable[[Ledger], T], mode: Mode = "read") -> T:
+    def transact[T](self, work: Callable[[Ledger], T], mode: Mode = "read") -> T:
         """Use the journal from a process that meets no mishap."""
         return self.disk.transact(lambda sql: work(Ledger(sql)), mode)
 
