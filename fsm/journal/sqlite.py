@@ -87,7 +87,9 @@ class SqliteStore:
             raise JournalError("journal_unavailable", message)
         if self._path is not None:
             self._create_privately(self._path)
-        connection = sqlite3.connect(self.description, BUSY_TIMEOUT_S, isolation_level=None, check_same_thread=False)
+        connection = sqlite3.connect(
+            self.description, timeout=BUSY_TIMEOUT_S, isolation_level=None, check_same_thread=False
+        )
         with contextlib.ExitStack() as on_failure:
             on_failure.callback(connection.close)
             connection.execute("PRAGMA fullfsync = ON")  # On macOS, a plain fsync stops at the drive's cache.
