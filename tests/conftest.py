@@ -1,4 +1,5 @@
 import os
+import signal
 
 import platformdirs
 import pytest
@@ -12,6 +13,11 @@ pytest_plugins = ["support.networks", "support.stores", "support.brokers", "supp
 
 # No test searches, so the index need not be kept up; queues need not survive a restart.
 QUICK = {"indexer": {"ISSUE_INDEXER_TYPE": "db"}, "queue": {"TYPE": "channel"}}
+
+
+def pytest_configure():
+    # A shell's background job ignores Ctrl-C, and the commands under test would inherit that.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(autouse=True)

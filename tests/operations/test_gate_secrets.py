@@ -155,7 +155,7 @@ def test_a_damaged_cache_is_derived_again(damage, tmp_path, monkeypatch):
     rules, derived = catalog.load(), []
     (tmp_path / "unwritable").touch()
     monkeypatch.setattr(catalog, "_folders", lambda: [tmp_path / "unwritable", tmp_path / "cache"])
-    monkeypatch.setattr(derive, "derive", lambda: derived.append(1) or rules)
+    monkeypatch.setattr(catalog, "derive", lambda: derived.append(1) or rules)
     assert (catalog.load(), catalog.load(), len(derived)) == (rules, rules, 1)
     [stored] = (tmp_path / "cache").iterdir()
     stored.write_bytes(damage(stored.read_bytes()))
