@@ -8,6 +8,7 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 from onceward.fsm.errors import UsageError
+from onceward.providers import processes
 
 GRACE_S = 2.0  # Between the request to stop and the kill.
 DRAIN_S = 1.0  # A process that left the group may hold the pipe for ever.
@@ -39,14 +40,8 @@ async def _start(
     command: Sequence[str], folder: Path, environment: Mapping[str, str], output: int
 ) -> asyncio.subprocess.Process:
     try:
-        return await asyncio.create_subprocess_exec(
-            *command,
-            cwd=folder,
-            env=environment,
-            stdin=asyncio.subprocess.DEVNULL,
-            stdout=output,
-            stderr=output,
-            start_new_session=True,
+        return await processes.start(
+            command, cwd=folder, env=environment, stdin=asyncio.subprocess.DEVNULL, stdout=output, stderr=output
         )
     except OSError as error:
         raise UsageError(
@@ -59,16 +54,12 @@ async def _start(
 async def _watch(
     process: asyncio.subprocess.Process, output: asyncio.StreamReader, timeout_s: float, write: Callable[[bytes], None]
 ) -> int | None:
-    def signal_group(number: int) -> None:
-        with contextlib.suppress(ProcessLookupError, PermissionError):  # macOS says the latter of a dead group.
-            os.killpg(process.pid, number)
-
     async def pump() -> None:
         try:
             while chunk := await output.read(CHUNK_BYTES):
                 write(chunk)
         except Exception:
-            signal_group(signal.SIGKILL)  # With no reader it would stall until its time is up.
+            processes.send(process, signal.SIGKILL)  # With no reader it would stall until its time is up.
             raise
 
     pumping, exiting = asyncio.create_task(pump()), asyncio.create_task(process.wait())
@@ -76,11 +67,10 @@ async def _watch(
         try:
             in_time, _ = await asyncio.wait([exiting], timeout=timeout_s)
             if not in_time:
-                signal_group(signal.SIGTERM)
+                processes.send(process, signal.SIGTERM)
                 await asyncio.wait([exiting], timeout=GRACE_S)
         finally:
-            signal_group(signal.SIGKILL)
-            await exiting
+            await processes.end(process)
         with contextlib.suppress(TimeoutError):
             await asyncio.wait_for(pumping, DRAIN_S)
     finally:

@@ -1,15 +1,14 @@
 """The user's own `pre-push` hook, which libgit2 would skip."""
 
 import asyncio
-import contextlib
 import os
-import signal
 from pathlib import Path
 from typing import NamedTuple
 
 import pygit2
 
 from onceward.fsm.errors import Refusal
+from onceward.providers import processes
 from onceward.providers.git.store import NO_COMMIT, common_folder, setting
 from onceward.providers.ports import RefUpdate
 
@@ -44,20 +43,18 @@ async def run(hook: Hook) -> None:
     # At a terminal the hook may prompt, and Ctrl-C reaches its children. Elsewhere a session lets us end them all.
     own_session = not os.isatty(_STDERR)
     # Through the shell's `exec`, a script without a #! line runs as it does under Git.
-    process = await asyncio.create_subprocess_exec(
-        *("/bin/sh", "-c", 'exec "$0" "$@"', *hook.command),
+    process = await processes.start(
+        ("/bin/sh", "-c", 'exec "$0" "$@"', *hook.command),
         cwd=hook.folder,
         env={name: value for name, value in os.environ.items() if name not in _WITHHELD},
         stdin=asyncio.subprocess.PIPE,
         stdout=_STDERR,
-        start_new_session=own_session,
+        own_session=own_session,
     )
     try:
         await process.communicate(hook.line.encode())
     except BaseException:
-        with contextlib.suppress(ProcessLookupError):
-            (os.killpg if own_session else os.kill)(process.pid, signal.SIGKILL)
-        await process.wait()
+        await processes.end(process, own_session=own_session)
         raise
     if process.returncode:
         raise Refusal(
