@@ -4,10 +4,8 @@ The gate's own share is the scan of those commits in a new process, with its imp
 """
 
 import itertools
-import os
 import random
 import statistics
-import subprocess
 import sys
 import time
 from pathlib import Path
@@ -25,6 +23,13 @@ async def main():
     await GitClone(".", url="", token=None, timeout_s=1).scan(sys.argv[1], sys.argv[2:], Gate("a/b").review_commits)
     print(time.perf_counter() - began)
 asyncio.run(main())
+"""
+# A child's peak memory starts at its parent's, so the command is started by a small process.
+MEASURED = """
+import resource, subprocess, sys, time
+began = time.perf_counter()
+subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True)
+print(time.perf_counter() - began, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
 """
 SOURCE = "".join(path.read_text() for path in sorted(Path(random.__file__).parent.glob("*.py")))
 _serial = itertools.count()
@@ -55,14 +60,9 @@ def push(place, checkout, file_bytes):
     environment = place.direct("home")
     gate_s = float(run(sys.executable, "-c", GATE_ALONE, tip, checkout.git("rev-parse", "main"), cwd=checkout.path))
     time.sleep(1)
-    began = time.perf_counter()
-    process = subprocess.Popen(
-        [ONCEWARD, "push", "--yes"], cwd=checkout.path, env=environment, stdout=subprocess.DEVNULL
-    )
-    _, process.returncode, usage = os.wait4(process.pid, 0)
-    if process.returncode:
-        raise SystemExit("The push failed.")
-    return time.perf_counter() - began, gate_s, usage.ru_maxrss * 1024
+    measured = run(sys.executable, "-c", MEASURED, ONCEWARD, "push", "--yes", cwd=checkout.path, env=environment)
+    whole_s, peak_kb = map(float, measured.split())
+    return whole_s, gate_s, peak_kb * 1024
 
 
 def main():
