@@ -1,6 +1,6 @@
 """A broker's forge and commits.
 
-It keeps a bare copy of each repository, which holds only what was fetched from the forge. An upload lives in the
+It keeps a bare copy of each repository, which holds only what the forge has had. An upload lives in the
 journal, and is unpacked into a repository of its own for as long as one call needs it. So no worker can name a commit
 that only another has sent, any broker on the journal can push it, and nothing refused or pruned stays on the disk.
 """
@@ -26,7 +26,7 @@ from onceward.providers.git import packs
 from onceward.providers.git.clone import GitClone
 from onceward.providers.git.remotes import RemoteAddress
 from onceward.providers.gitea.reader import Reader
-from onceward.providers.ports import Clone, Transport
+from onceward.providers.ports import Clone, RefUpdate, Transport
 from onceward.settings import Settings
 
 UNPACKING_AT_ONCE_MAX = 2
@@ -156,6 +156,12 @@ class _Borrower(GitClone):
 
     async def obtain(self, repository: str, ref: str, commit: str) -> None:
         await self._copies[repository].obtain(repository, ref, commit)
+
+    async def track(self, update: RefUpdate) -> None:
+        """The forge has the commit now. Keeping it spares the next push a fetch."""
+        copy, *others = self._copies.values()
+        if not others:  # A fork's copy may lack much of the history that we borrow.
+            await copy.adopt(self._path, update)
 
 
 @contextlib.contextmanager

@@ -8,7 +8,7 @@ import pygit2
 
 from onceward.fsm.errors import Refusal
 from onceward.fsm.values import digest
-from onceward.providers.git import changes, history, hooks, lfs
+from onceward.providers.git import changes, history, hooks, lfs, packs
 from onceward.providers.git.fetch import fetch
 from onceward.providers.git.network import Endpoint
 from onceward.providers.git.push import GitPushLine
@@ -103,15 +103,30 @@ class GitClone:
 
         await with_repository(self._path, work)
 
+    async def adopt(self, borrower: str, update: RefUpdate) -> None:
+        """For a copy: take a commit that is known to be on the forge from the upload that brought it."""
+
+        def work(repo: pygit2.Repository) -> None:
+            with _writing(self._path):
+                packs.adopt(repo, borrower, update.commit)
+                if update.commit in repo.odb:
+                    _note_tip(repo, update.repository, f"refs/heads/{update.branch}", update.commit)
+
+        await with_repository(self._path, work)
+
     def _endpoint(self, repository: str) -> Endpoint:
         return Endpoint(f"{self._url}/{repository}.git", self._token, self._timeout_s)
 
     def _fetch(self, repo: pygit2.Repository, repository: str, ref: str) -> None:
         fetched = fetch(repo, self._endpoint(repository), ref)
         if self._remote is None:
-            # Named by digest, since `fix` and a later `fix/typo` could not both be files.
             for name, tip in fetched.items():
-                repo.create_reference_direct(f"refs/onceward/{digest([repository.lower(), name])}", tip, True)
+                _note_tip(repo, repository, name, tip)
+
+
+def _note_tip(copy: pygit2.Repository, repository: str, ref: str, tip: pygit2.Oid | str) -> None:
+    # Named by digest, since `fix` and a later `fix/typo` could not both be files.
+    copy.create_reference_direct(f"refs/onceward/{digest([repository.lower(), ref])}", tip, True)
 
 
 def _writing(path: str) -> threading.Lock:

@@ -24,6 +24,7 @@ PACK_BYTES_MAX = 256 * 2**20
 OBJECT_BYTES_MAX = 256 * 2**20
 INFLATED_BYTES_MAX = 2 * 2**30
 OBJECTS_MAX = 250_000
+ADOPTED_OBJECTS_MAX = 1000  # Each takes a file. More are better fetched as one pack.
 _HEADER = struct.Struct(">8sI")
 _SIGNATURE = b"PACK\0\0\0\2"
 _CHECKSUM_BYTES = 20
@@ -109,6 +110,15 @@ def accept_pack(folder: str | Path, pack: bytes, commit: str) -> None:
             ) from None
         for oid in objects:
             copy.odb.write(*quarantine.odb.read(oid))
+
+
+def adopt(copy: pygit2.Repository, borrower: str | Path, commit: str) -> None:
+    """Take `commit` over from a repository that borrows from the copy, unless it is large."""
+    with opened(borrower) as source:
+        objects = _objects(source, _uploaded_commits(source, copy, commit))
+        if len(objects) <= ADOPTED_OBJECTS_MAX:
+            for oid in objects:
+                copy.odb.write(*source.odb.read(oid))
 
 
 def _uploaded_commits(quarantine: pygit2.Repository, copy: pygit2.Repository, tip: str) -> dict[str, Sequence[str]]:

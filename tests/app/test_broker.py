@@ -92,6 +92,15 @@ async def test_only_new_commits_are_uploaded_unless_a_tracking_ref_is_stale(proj
     assert project.tip("work") == second
 
 
+async def test_the_broker_does_not_fetch_back_what_it_pushed(project, worker, approver):
+    for _ in range(2):
+        project.front.log.clear()
+        commit = project.commit()
+        assert (await approver.approve((await worker.push()).operations[0].id)).ok
+    assert project.tip("work") == commit
+    assert [path for _, path in project.front.log if path.endswith("git-upload-pack")] == []
+
+
 async def test_naming_a_commit_or_a_path_does_not_reach_another_workers_upload(project, broker, worker):
     theirs = project.commit()
     await worker.push()
