@@ -65,7 +65,7 @@ async def source_of(operation: str, backend: Backend, path: Path) -> Source:
             "A worker's code runs only under a runner's account, never an approver's. "
             "Set ONCEWARD_URL, and ONCEWARD_TOKEN to the token of a grant with the runner role.",
         )
-    return Source(path, *await cast("BrokerClient", backend).upload_of(operation))  # Only a broker has runners.
+    return Source(path, *await cast(BrokerClient, backend).upload_of(operation))  # Only a broker has runners.
 
 
 async def run_and_record(

@@ -1,6 +1,6 @@
 """A pytest plugin that runs each mutant, in a forked process, against the tests that reach it.
 
-    python -m pytest -p benchmarks.mutants -m 'not browser' -n 2 --cov --cov-context=test
+    COVERAGE_CORE=ctrace python -m pytest -p benchmarks.mutants -m 'not browser' -n 2 --cov --cov-context=test
     python -m pytest -p benchmarks.mutants -m 'not browser' -s --mutants . [--share 1/2]
 
 The first run notes what each test reaches and how long it takes. The second fails on a survivor that `survivors.toml`

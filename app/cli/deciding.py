@@ -127,7 +127,7 @@ def _walk_queue(console: Console, timeout: float | None, settle: float | None) -
 
     async def walk(forge: Onceward) -> Result:
         ids = {each.delivery: each.id for each in await _queue(forge) if each.id}.values()
-        operations, notices = list["OperationView"](), list[str]()
+        operations, notices = list[OperationView](), list[str]()
         for position, id in enumerate(ids, 1):
             session.trail.end()
             screen.lines([screen.style(f"Delivery {position} of {len(ids)}", "cyan", bold=True)])

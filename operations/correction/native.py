@@ -10,7 +10,7 @@ import msgspec
 from onceward.fsm.findings import Finding, mismatch
 from onceward.operations.correction.records import SOURCE_COLLECTIONS, Readback
 
-type Shape = Mapping[str, "Shape"] | Callable[[Any], bool]
+type Shape = Mapping[str, Shape] | Callable[[Any], bool]
 
 _Instant = Annotated[datetime, msgspec.Meta(tz=True)]
 _FIELD_NAME = re.compile(r"[\w:./-]{1,80}", re.ASCII)
