@@ -1,6 +1,5 @@
 """What the operations on a forge have in common."""
 
-import asyncio
 from abc import abstractmethod
 from typing import Any, ClassVar
 
@@ -9,6 +8,7 @@ from onceward.fsm.findings import Finding
 from onceward.operations.binding import Intent, Named, Snapshot, read_ground, require_same_repository
 from onceward.operations.planning import Planner
 from onceward.operations.site import Reads, Site, Writes
+from onceward.providers.concurrency import together
 
 
 class ForgeOperation[A, I: Intent, H](Planner[A], Definition[I, Snapshot[H], Reads, Writes]):
@@ -38,7 +38,7 @@ class ForgeOperation[A, I: Intent, H](Planner[A], Definition[I, Snapshot[H], Rea
         binding = intent.binding
         source = binding.source.number if binding.source else None
         reads.require_forge(binding.forge)
-        ground, _, held = await asyncio.gather(
+        ground, _, held = await together(
             read_ground(reads, binding.repository.name, binding.home.name, source),
             reads.require_scope(self.scope),
             self.read(intent, reads),
@@ -47,7 +47,7 @@ class ForgeOperation[A, I: Intent, H](Planner[A], Definition[I, Snapshot[H], Rea
 
     async def read_back(self, intent: I, reads: Reads) -> Snapshot[H]:
         reads.require_forge(intent.binding.forge)
-        _, held = await asyncio.gather(
+        _, held = await together(
             require_same_repository(reads, self.written_to(intent)), self.read_after(intent, reads)
         )
         return Snapshot(held)

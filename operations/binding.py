@@ -1,12 +1,12 @@
 """What every intent is bound to: forge, account, repository, source and evidence."""
 
-import asyncio
 from typing import Literal
 
 from onceward.fsm.errors import Refusal
 from onceward.fsm.values import Private, Record, digest
 from onceward.operations.site import Reads
 from onceward.providers.capabilities import Capabilities
+from onceward.providers.concurrency import together
 from onceward.providers.git.remotes import RemoteAddress
 from onceward.providers.gitea.model import Issue, Repository, User
 
@@ -72,7 +72,7 @@ async def read_ground(reads: Reads, repository: str, home: str, source: int | No
         return None if source is None else issue_digest(await reads.issue(repository, source))
 
     return Ground(
-        *await asyncio.gather(
+        *await together(
             reads.account(), reads.capabilities(), reads.repository(repository), reads.repository(home), source_digest()
         )
     )

@@ -1,7 +1,5 @@
 """`comment`: post the canonical comment, once per account and correlation."""
 
-import asyncio
-
 from msgspec.structs import replace
 
 from onceward.fsm.attempts import Answer
@@ -21,6 +19,7 @@ from onceward.operations.shown import Shown
 from onceward.operations.site import Reads, Writes
 from onceward.operations.text import handoff
 from onceward.operations.text.handoff import Handoff
+from onceward.providers.concurrency import together
 from onceward.providers.gitea.model import Comment, Pull
 from onceward.providers.gitea.paths import repo_path
 
@@ -110,7 +109,7 @@ class PostComment(ForgeOperation[CommentArguments, CommentIntent, Conversation])
 
     async def read(self, intent: CommentIntent, reads: Reads) -> Conversation:
         repository = intent.binding.repository.name
-        pull, comments = await asyncio.gather(
+        pull, comments = await together(
             reads.pull(repository, intent.number), reads.comments(repository, intent.number)
         )
         return Conversation(pull, handoff.ours(comments, intent.binding.account.id, intent.handoff.correlation))

@@ -1,6 +1,5 @@
 """`deliver`: a plan of several operations. It is no transaction, and undoes nothing."""
 
-import asyncio
 import dataclasses
 from collections.abc import Sequence
 
@@ -19,6 +18,7 @@ from onceward.operations.push.machine import Push
 from onceward.operations.push.plan import plan_push, read_ahead
 from onceward.operations.push.records import Lease, PushArguments
 from onceward.operations.text import section
+from onceward.providers.concurrency import together
 from onceward.providers.gitea.model import Pull
 
 
@@ -51,7 +51,7 @@ class Deliver(Planner[DeliverArguments]):
             await _read_comments_ahead(planning)
         binding = await planning.bind()
         pull = await branches.open_pull(planning, binding, arguments.base)
-        push, rest = await asyncio.gather(
+        push, rest = await together(
             plan_push(arguments.part(PushArguments), planning, binding, pull, arguments.base),
             _after_the_push(arguments, planning, binding, pull),
         )
@@ -86,7 +86,7 @@ async def _after_the_push(
     steps = [plan_pr_body(body, planning, binding, pull)]
     if comment_is_due:
         steps.append(plan_comment(arguments.part(CommentArguments), planning, binding, pull))
-    first, *rest = await asyncio.gather(*steps)
+    first, *rest = await together(*steps)
     return [_noted(first, notes), *rest]
 
 

@@ -1,6 +1,5 @@
 """`pr`: open one pull request for a branch that is at the approved commit."""
 
-import asyncio
 from collections.abc import Iterable, Iterator, Sequence
 
 from onceward.fsm.attempts import Answer
@@ -20,6 +19,7 @@ from onceward.operations.request import BranchName, Names
 from onceward.operations.shown import Shown
 from onceward.operations.site import Reads, Writes
 from onceward.operations.text import section
+from onceward.providers.concurrency import together
 from onceward.providers.gitea.model import Label, Pull, User
 from onceward.providers.gitea.paths import repo_path
 
@@ -175,13 +175,13 @@ class Pr(ForgeOperation[PrArguments, PrIntent, Pulls]):
         repository = intent.binding.repository.name
 
         async def names() -> tuple[tuple[Label, ...], tuple[User, ...], tuple[User, ...]]:
-            return await asyncio.gather(
+            return await together(
                 reads.labels(repository, intent.labels) if intent.labels else _none(),
                 reads.reviewers(repository) if intent.reviewers else _none(),
                 reads.assignees(repository) if intent.assignees else _none(),
             )
 
-        open_, earlier, tip, base, (labels, reviewers, assignees) = await asyncio.gather(
+        open_, earlier, tip, base, (labels, reviewers, assignees) = await together(
             reads.open_pulls(repository),
             reads.recently_closed(repository),
             reads.branch(intent.binding.home.name, intent.branch),
@@ -257,7 +257,7 @@ async def plan_pr(
     text = await planning.markdown(section.compose(arguments.body, note))
     lists = {"label": arguments.labels, "reviewer": arguments.reviewers, "assignee": arguments.assignees}
     names = {kind: ", ".join(values) for kind, values in lists.items() if values}
-    base_commit, findings, remembered = await asyncio.gather(
+    base_commit, findings, remembered = await together(
         base_tip(planning, base),
         planning.review(title=title, body=text, base=base, **names),
         planning.recall(lambda ledger: branches.remembered_pull(ledger, binding, branch)),

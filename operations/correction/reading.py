@@ -1,12 +1,11 @@
 """Reading all that a correction is verified against."""
 
-import asyncio
-
 from onceward.fsm.journal.ledger import Ledger
 from onceward.fsm.values import sha256
 from onceward.operations.correction.native import at, entries, instant
 from onceward.operations.correction.records import PULL_COLLECTIONS, SOURCE_COLLECTIONS, Intent, Readback
 from onceward.operations.site import ForgeSession, Reads
+from onceward.providers.concurrency import together
 from onceward.providers.gitea.model import Native
 from onceward.providers.gitea.paths import api_path
 
@@ -22,7 +21,7 @@ async def read_everything(edit: Intent, earlier: tuple[str, ...], reads: Reads) 
     async def conversation(kind: str, number: int | None) -> tuple[object, object, object]:
         if number is None:
             return None, None, None
-        return await asyncio.gather(
+        return await together(
             reads.native(repository, f"{kind}/{number}"),
             reads.native_comments(repository, number),
             reads.timeline(repository, number),
@@ -31,10 +30,10 @@ async def read_everything(edit: Intent, earlier: tuple[str, ...], reads: Reads) 
     async def reviewed() -> tuple[list[Native], dict[str, list[Native]]]:
         reviews = await reads.reviews(repository, edit.number)
         ids = [review["id"] for review in reviews if review.get("comments_count")]
-        inline = await asyncio.gather(*(reads.inline_comments(repository, edit.number, id) for id in ids))
+        inline = await together(*(reads.inline_comments(repository, edit.number, id) for id in ids))
         return reviews, dict(zip(map(str, ids), inline, strict=True))
 
-    server, user, pull, (reviews, inline), source, stored = await asyncio.gather(
+    server, user, pull, (reviews, inline), source, stored = await together(
         reads.capabilities(),
         reads.get(api_path("user"), Native),
         conversation("pulls", edit.number),
@@ -53,7 +52,7 @@ async def wait_for_late_events(edit: Intent, session: ForgeSession) -> None:
     last: tuple[object, ...] | None = None
     while session.clock.elapsed_s() < deadline_s:
         reads = session.reads
-        pull, timeline = await asyncio.gather(
+        pull, timeline = await together(
             reads.native(edit.repository, f"pulls/{edit.number}"), reads.timeline(edit.repository, edit.number)
         )
         pushes = [event for event in entries(timeline) if at(event, "type") == "pull_push"]

@@ -1,6 +1,5 @@
 """The machine of a push: its guards, its one write and its verifier."""
 
-import asyncio
 import contextlib
 from collections.abc import Sequence
 
@@ -18,6 +17,7 @@ from onceward.operations.planning import Planning, Step
 from onceward.operations.push.plan import plan_push, read_ahead
 from onceward.operations.push.records import Branch, PushArguments, PushIntent, is_merged, short
 from onceward.operations.site import ForgeSession, Reads, Site, Writes
+from onceward.providers.concurrency import together
 from onceward.providers.ports import RefUpdate
 
 type PushFacts = Facts[PushIntent, Snapshot[Branch]]
@@ -128,7 +128,7 @@ class Push(ForgeOperation[PushArguments, PushIntent, Branch]):
         async def lookup_closed() -> ClosedPull | None:
             return None if await _pull_state(intent, reads) == "open" else await branches.last_closed(intent, reads)
 
-        held, closed, missing_lfs = await asyncio.gather(
+        held, closed, missing_lfs = await together(
             self.read_after(intent, reads), lookup_closed(), reads.missing_lfs(intent.binding.home.name, intent.lfs)
         )
         home = await reads.repository(intent.binding.home.name)
@@ -141,7 +141,7 @@ class Push(ForgeOperation[PushArguments, PushIntent, Branch]):
 
     async def read_after(self, intent: PushIntent, reads: Reads) -> Branch:
         return Branch(
-            *await asyncio.gather(reads.branch(intent.binding.home.name, intent.branch), _pull_state(intent, reads))
+            *await together(reads.branch(intent.binding.home.name, intent.branch), _pull_state(intent, reads))
         )
 
     def compare(self, intent: PushIntent, before: Branch, after: Branch) -> tuple[Finding, ...]:

@@ -1,6 +1,5 @@
 """Planning a push: where the branch is, which commits are new, and what the gate makes of them."""
 
-import asyncio
 from collections.abc import Iterator
 
 from onceward.fsm.findings import Finding
@@ -13,6 +12,7 @@ from onceward.operations.planning import Planning, Step
 from onceward.operations.policy import FORCE_OURS
 from onceward.operations.push.records import OURS, PushArguments, PushIntent, short
 from onceward.operations.shown import Shown, ShownCommit, ShownFile
+from onceward.providers.concurrency import together
 from onceward.providers.gitea.model import Pull
 
 BROUGHT = "brought"  # The mark of a push: the commits that were new to the branch and its base.
@@ -47,10 +47,10 @@ async def plan_push(
     branch, commit, clone = planning.branch, planning.commit, await planning.site.clone()
     target = branch_target(binding.forge, binding.home.id, branch)
     base = named_base or (pull.base.label if pull else planning.ground.repository.default_branch)
-    old, base_commit = await asyncio.gather(_obtained(planning, planning.home, branch), base_tip(planning, base))
+    old, base_commit = await together(_obtained(planning, planning.home, branch), base_tip(planning, base))
     forge_has = tuple(filter(None, (old, base_commit)))
     fast_forward = old is None or await _includes(arguments, planning, binding, old)
-    reviewed, on_name, (remembered, last_pushed) = await asyncio.gather(
+    reviewed, on_name, (remembered, last_pushed) = await together(
         clone.scan(commit, forge_has, lambda history: planning.gate.review_commits(history, planning.progress)),
         planning.review(branch=branch),
         planning.recall(

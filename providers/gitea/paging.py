@@ -1,12 +1,12 @@
 """Reading a list to its end. A list is a value only once it is shown to be whole and free of duplicates."""
 
-import asyncio
 import math
 import re
 from collections.abc import Awaitable, Callable, Sequence
 from typing import Any, NamedTuple
 
 from onceward.fsm.errors import Refusal
+from onceward.providers.concurrency import together
 from onceward.providers.gitea.answers import decode
 from onceward.providers.ports import Response
 
@@ -59,11 +59,11 @@ async def read_paged[T](path: str, read: Callable[[int, int], Awaitable[Page[T]]
     previous: list[int] | None = None
     expected_pages = 1
     for pass_number in range(PASSES_MAX):
-        pages = await asyncio.gather(*(read(pass_number, n + 1) for n in range(expected_pages)))
+        pages = await together(*(read(pass_number, n + 1) for n in range(expected_pages)))
         total = pages[0].total
         rows = page_rows or len(pages[0].items)
         count = math.ceil(total / rows) if total and rows else 1
-        pages += await asyncio.gather(*(read(pass_number, n + 1) for n in range(expected_pages, count)))
+        pages += await together(*(read(pass_number, n + 1) for n in range(expected_pages, count)))
         expected_pages = count
 
         items = [item for page in pages for item in page.items]

@@ -6,6 +6,7 @@ from collections.abc import Awaitable, Callable, Collection, Sequence
 from onceward.fsm.errors import Refusal
 from onceward.fsm.values import encode
 from onceward.providers.capabilities import Capabilities, capabilities
+from onceward.providers.concurrency import together
 from onceward.providers.gitea import answers, paging
 from onceward.providers.gitea.model import Comment, Issue, Label, LfsBatch, Native, Pull, Ref, Repository, Server, User
 from onceward.providers.gitea.paths import api_path, repo_path
@@ -116,7 +117,7 @@ class Reader(Round):
             encode({"operation": "download", "objects": asked[start : start + LFS_BATCH_OBJECTS]})
             for start in range(0, len(asked), LFS_BATCH_OBJECTS)
         )
-        batches = await asyncio.gather(*(self._lfs_batch(repo, query, LfsBatch) for query in queries))
+        batches = await together(*(self._lfs_batch(repo, query, LfsBatch) for query in queries))
         held = {LfsPointer(found.oid, found.size) for batch in batches for found in batch.objects if not found.error}
         return tuple(pointer for pointer in asked if pointer not in held)
 

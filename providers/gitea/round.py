@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Awaitable, Callable
 
 from onceward.fsm.errors import Refusal
+from onceward.providers.concurrency import together
 from onceward.providers.gitea import answers, paging
 from onceward.providers.gitea.model import ApiSettings
 from onceward.providers.gitea.paths import api_path, git_path
@@ -46,7 +47,7 @@ class Round:
 
         page_rows = None
         if filtered:
-            settings, _ = await asyncio.gather(self.get(api_path("settings", "api"), ApiSettings), read(0, 1))
+            settings, _ = await together(self.get(api_path("settings", "api"), ApiSettings), read(0, 1))
             page_rows = min(paging.PAGE_ITEMS, settings.max_response_items)
         return await paging.read_paged(path, read, page_rows)
 

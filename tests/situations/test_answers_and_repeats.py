@@ -87,6 +87,14 @@ async def test_28_a_bad_token_blocks_by_name_and_resume_goes_on(project, forge, 
     assert states(resumed) == FIRST
 
 
+async def test_28_a_missing_scope_is_the_reason_even_if_git_refuses_sooner(project, configured, front, gitea):
+    project.commit()
+    front.answer_next("GET", "/notifications/new", 503, {"Retry-After": "2"})  # This read shows the scopes.
+    token = gitea.token("bot", "read:repository", "write:issue", "read:user")
+    async with Onceward(token=token, path=project.path) as hampered:
+        assert "write:repository" in blocked(await deliver(hampered), "scope_missing")
+
+
 async def test_28_the_minimal_token_does_everything(project, configured, gitea):
     minimal = gitea.token("bot", "write:repository", "write:issue", "read:user")
     async with Onceward(token=minimal, path=project.path) as forge:

@@ -1,0 +1,19 @@
+"""Concurrent reads whose outcome does not depend on which answer comes first."""
+
+import asyncio
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    together = asyncio.gather  # For its overloads, which give each result its own type.
+else:
+
+    async def together(*work):
+        """As `asyncio.gather`, but of several failures it raises the first in the order given, not in time."""
+        tasks = [asyncio.ensure_future(each) for each in work]
+        everything = asyncio.gather(*tasks, return_exceptions=True)  # Takes the failures that nobody will await.
+        everything.add_done_callback(lambda done: done.cancelled() or done.exception())
+        try:
+            return [await task for task in tasks]
+        except asyncio.CancelledError:
+            everything.cancel()
+            raise
