@@ -8,6 +8,7 @@ from onceward.fsm.clock import Clock
 from onceward.fsm.errors import Refusal
 from onceward.fsm.journal.journal import Journal
 from onceward.fsm.session import Session
+from onceward.providers.concurrency import may_go_unawaited
 from onceward.providers.gitea.reader import Reader
 from onceward.providers.gitea.writer import Writer
 from onceward.providers.ports import Clone, PushLine, RefUpdate, Transport
@@ -66,7 +67,7 @@ class Reads(Reader):
     def ahead(self, *readings: Awaitable[object]) -> None:
         """Start reads whose answers will probably be wanted. Whoever then asks gets the answer, or the failure."""
         for reading in map(asyncio.ensure_future, readings):
-            reading.add_done_callback(lambda done: done.cancelled() or done.exception())
+            may_go_unawaited(reading)
             self._ahead.append(reading)
 
     async def require_scope(self, scope: str) -> None:

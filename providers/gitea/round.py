@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Awaitable, Callable
 
 from onceward.fsm.errors import Refusal
-from onceward.providers.concurrency import together
+from onceward.providers.concurrency import may_go_unawaited, together
 from onceward.providers.gitea import answers, paging
 from onceward.providers.gitea.model import ApiSettings
 from onceward.providers.gitea.paths import api_path, git_path
@@ -66,7 +66,7 @@ class Round:
             if self._closed:
                 raise asyncio.CancelledError  # As for a caller that was a step further when the round closed.
             request = self._requests[key] = asyncio.create_task(self._ask(path, lfs_query))
-            request.add_done_callback(lambda done: done.cancelled() or done.exception())  # Its callers may have left.
+            may_go_unawaited(request)  # Its callers may have left.
         return await asyncio.shield(self._requests[key])
 
     async def _ask(self, path: str, lfs_query: bytes | None) -> Response:
